@@ -1,0 +1,106 @@
+version: "2"
+run:
+  timeout: 10m
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - gocognit
+    - gocritic
+    - misspell
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+  settings:
+    gocognit:
+      min-complexity: 30
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    errcheck:
+      exclude-functions:
+        # Messages to a terminal have nowhere to report their own failure.
+        - fmt.Fprint
+        - fmt.Fprintf
+        - fmt.Fprintln
+    # Imports point down the list in docs/architecture.md, and never up.
+    depguard:
+      rules:
+        experiments:
+          files: ["${base-path}/experiments/**"]
+          deny:
+            - pkg: github.com/weir-stream/weir/cmd
+        node:
+          files: ["${base-path}/node/**"]
+          deny:
+            - pkg: github.com/weir-stream/weir/cmd
+            - pkg: github.com/weir-stream/weir/experiments
+        federation:
+          files: ["${base-path}/federation/**"]
+          deny:
+            - pkg: github.com/weir-stream/weir/cmd
+            - pkg: github.com/weir-stream/weir/experiments
+            - pkg: github.com/weir-stream/weir/node
+        query:
+          files: ["${base-path}/query/**"]
+          deny:
+            - pkg: github.com/weir-stream/weir/cmd
+            - pkg: github.com/weir-stream/weir/experiments
+            - pkg: github.com/weir-stream/weir/node
+            - pkg: github.com/weir-stream/weir/federation
+            - pkg: github.com/weir-stream/weir/scaling
+        shedding:
+          files: ["${base-path}/shedding/**"]
+          deny:
+            - pkg: github.com/weir-stream/weir/cmd
+            - pkg: github.com/weir-stream/weir/experiments
+            - pkg: github.com/weir-stream/weir/node
+            - pkg: github.com/weir-stream/weir/federation
+            - pkg: github.com/weir-stream/weir/scaling
+            - pkg: github.com/weir-stream/weir/query
+        storage:
+          files: ["${base-path}/storage/**"]
+          deny:
+            - pkg: github.com/weir-stream/weir/cmd
+            - pkg: github.com/weir-stream/weir/experiments
+            - pkg: github.com/weir-stream/weir/node
+            - pkg: github.com/weir-stream/weir/federation
+            - pkg: github.com/weir-stream/weir/scaling
+            - pkg: github.com/weir-stream/weir/query
+            - pkg: github.com/weir-stream/weir/shedding
+        sic:
+          files: ["${base-path}/sic/**"]
+          deny:
+            - pkg: github.com/weir-stream/weir/cmd
+            - pkg: github.com/weir-stream/weir/experiments
+            - pkg: github.com/weir-stream/weir/node
+            - pkg: github.com/weir-stream/weir/federation
+            - pkg: github.com/weir-stream/weir/scaling
+            - pkg: github.com/weir-stream/weir/query
+            - pkg: github.com/weir-stream/weir/shedding
+            - pkg: github.com/weir-stream/weir/storage
+        internal:
+          files: ["${base-path}/internal/**"]
+          deny:
+            - pkg: github.com/weir-stream/weir/cmd
+            - pkg: github.com/weir-stream/weir/experiments
+            - pkg: github.com/weir-stream/weir/node
+            - pkg: github.com/weir-stream/weir/federation
+            - pkg: github.com/weir-stream/weir/scaling
+            - pkg: github.com/weir-stream/weir/query
+            - pkg: github.com/weir-stream/weir/shedding
+            - pkg: github.com/weir-stream/weir/storage
+            - pkg: github.com/weir-stream/weir/sic
+formatters:
+  enable:
+    - gofmt
+    - goimports
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,38 @@
+package operator
+
+import (
+	"fmt"
+	"sync/atomic"
+)
+
+// Memory counts bytes of state against a limit. It is safe for concurrent use.
+type Memory struct {
+	limit  int64
+	used   atomic.Int64
+	parent *Memory
+}
+
+// NewMemory returns an account with a limit of its own. What it is charged also
+// counts against parent, if there is one.
+func NewMemory(limit int64, parent *Memory) *Memory {
+	return &Memory{limit: limit, parent: parent}
+}
+
+// Charge adds bytes, or gives them back if negative. Growth past the limit is
+// an error, and stays charged until Release.
+func (m *Memory) Charge(bytes int64) error {
+	var err error
+	for account := m; account != nil; account = account.parent {
+		if account.used.Add(bytes) > account.limit && bytes > 0 && err == nil {
+			err = fmt.Errorf("the query's state outgrew its memory limit of %d MiB: "+
+				"use a window or a WATERMARK, group by fewer keys, or raise --memory", account.limit>>20)
+		}
+	}
+	return err
+}
+
+// Used returns the bytes now charged.
+func (m *Memory) Used() int64 { return m.used.Load() }
+
+// Release gives back everything that was charged to m.
+func (m *Memory) Release() { _ = m.Charge(-m.used.Load()) }

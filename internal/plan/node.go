@@ -1,0 +1,202 @@
+package plan
+
+import "github.com/weir-stream/weir/internal/batch"
+
+// Node is one operator and its inputs. Exactly one field besides Inputs is set.
+// Integers that name columns are indexes into the input's columns.
+type Node struct {
+	Inputs []*Node `json:"inputs,omitempty"`
+
+	Read      *Read      `json:"read,omitempty"`
+	Filter    *Expr      `json:"filter,omitempty"`
+	Project   *Project   `json:"project,omitempty"`
+	Window    *Window    `json:"window,omitempty"`
+	Unnest    *Unnest    `json:"unnest,omitempty"`
+	Aggregate *Aggregate `json:"aggregate,omitempty"`
+	Rank      *Rank      `json:"rank,omitempty"`
+	Limit     *Limit     `json:"limit,omitempty"`
+	Over      *Over      `json:"over,omitempty"`
+	Join      *Join      `json:"join,omitempty"`
+	Union     *Union     `json:"union,omitempty"`
+	Quality   *Quality   `json:"quality,omitempty"`
+}
+
+// Read is a leaf. In a source fragment it gives the columns of the scan. At the
+// home it gives the output of Query.Fragments[Fragment], from all its sites;
+// each fragment is read by exactly one leaf.
+type Read struct {
+	Fragment int `json:"fragment"`
+}
+
+// Project gives one column for each expression.
+type Project struct {
+	Exprs []Expr `json:"exprs"`
+}
+
+// WindowKind says how rows get their window.
+type WindowKind string
+
+// The kinds of window.
+const (
+	Tumble  WindowKind = "tumble"
+	Hop     WindowKind = "hop"
+	Session WindowKind = "session"
+	// Given windows were assigned earlier, and are read from two columns.
+	Given WindowKind = "given"
+)
+
+// Window describes windows. As a node (Tumble or Hop only) it appends
+// window_start and window_end, repeats a row for each window that holds it, and
+// drops rows that are late or have no time.
+type Window struct {
+	Kind WindowKind `json:"kind"`
+	// Time is the timestamp column, for every kind but Given.
+	Time int `json:"time,omitempty"`
+	// Size is a window's length, or a session's gap.
+	Size  batch.Duration `json:"size,omitempty"`
+	Slide batch.Duration `json:"slide,omitempty"`
+	// Zone, if set, makes windows of whole days begin at its midnights.
+	Zone string `json:"zone,omitempty"`
+	// Bounds is for Given.
+	Bounds Bounds `json:"bounds,omitzero"`
+}
+
+// Bounds names the two columns that hold a row's window.
+type Bounds struct {
+	Start int `json:"start"`
+	End   int `json:"end"`
+}
+
+// Unnest repeats a row for each element of a JSON array, and appends the
+// element as a value of type Element.
+type Unnest struct {
+	Array   Expr       `json:"array"`
+	Element batch.Type `json:"element"`
+	// KeepEmpty gives one row with NULL for an empty or NULL array.
+	KeepEmpty bool `json:"keep_empty,omitempty"`
+}
+
+// Phase says which part of an aggregation a node does.
+type Phase string
+
+// The phases of an aggregation.
+const (
+	// Whole goes from rows to results.
+	Whole Phase = "whole"
+	// Partial goes from rows to mergeable states, which only Final can read.
+	Partial Phase = "partial"
+	// Final merges the states from all its inputs into results. It has the same
+	// Window, Keys and Calls as one of its Partial nodes, and reads only their
+	// kinds and types.
+	Final Phase = "final"
+)
+
+// Aggregate groups rows. Its results are window_start and window_end if it has
+// a window, then the keys, then the calls. Session windows are always Whole.
+// With no window it gives its changed rows on a flush and at the end.
+type Aggregate struct {
+	Phase  Phase           `json:"phase"`
+	Window *Window         `json:"window,omitempty"`
+	Keys   []Expr          `json:"keys,omitempty"`
+	Calls  []AggregateCall `json:"calls,omitempty"`
+}
+
+// AggregateCall is one aggregate function. COUNT(*) has no arguments.
+type AggregateCall struct {
+	Func     string     `json:"func"`
+	Type     batch.Type `json:"type"`
+	Args     []Expr     `json:"args,omitempty"`
+	Distinct bool       `json:"distinct,omitempty"`
+	Filter   *Expr      `json:"filter,omitempty"`
+	// Margin asks for the half-width of the 95% interval instead of the value.
+	Margin bool `json:"margin,omitempty"`
+}
+
+// SortKey orders rows by one column.
+type SortKey struct {
+	Column     int  `json:"column"`
+	Descending bool `json:"descending,omitempty"`
+	NullsFirst bool `json:"nulls_first,omitempty"`
+}
+
+// Rank gives the first rows of each partition, in order, when their window
+// closes. With no window it gives the partitions that changed, on a flush and at
+// the end. Ties are broken by all columns, from the left, ascending, so that
+// every site and every run picks the same rows.
+type Rank struct {
+	Window    *Bounds   `json:"window,omitempty"`
+	Partition []int     `json:"partition,omitempty"`
+	Order     []SortKey `json:"order,omitempty"`
+	Offset    int64     `json:"offset,omitempty"`
+	// Limit is the most rows after Offset, or -1 for all.
+	Limit int64 `json:"limit"`
+	// Number appends each row's place, from 1.
+	Number bool `json:"number,omitempty"`
+}
+
+// Limit passes Count rows after the first Offset, and then ends its input.
+type Limit struct {
+	Offset int64 `json:"offset,omitempty"`
+	Count  int64 `json:"count"`
+}
+
+// Over appends one column for each call, computed over the earlier rows of the
+// same partition.
+type Over struct {
+	Partition []int     `json:"partition,omitempty"`
+	Order     []SortKey `json:"order,omitempty"`
+	// ByTime says that Order[0] is the ascending time that the watermark follows,
+	// so rows leave as it passes them. Otherwise they wait for the input's end.
+	ByTime bool       `json:"by_time,omitempty"`
+	Calls  []OverCall `json:"calls"`
+}
+
+// OverCall is row_number, rank, dense_rank, lag (value, literal offset and
+// default), or an aggregate over a frame that ends at the current row.
+type OverCall struct {
+	AggregateCall
+	// Range makes the frame include the row's peers, and Preceding a Duration
+	// rather than a number of rows.
+	Range bool `json:"range,omitempty"`
+	// Preceding is how far back the frame starts, or -1 for no limit.
+	Preceding int64 `json:"preceding"`
+}
+
+// Join pairs the rows of two inputs whose keys are equal and not NULL, and for
+// which On holds. It gives the left columns and then the right ones. With
+// neither Windows nor Interval, rows are kept for Lifetime, and not at all once
+// the other input has ended, which makes a join with a static table a lookup.
+type Join struct {
+	// Outer also gives, with NULLs, each left row that can no longer match.
+	Outer     bool  `json:"outer,omitempty"`
+	LeftKeys  []int `json:"left_keys,omitempty"`
+	RightKeys []int `json:"right_keys,omitempty"`
+	// On reads the joined row.
+	On *Expr `json:"on,omitempty"`
+	// Windows pairs only rows of the same window, when it closes.
+	Windows  *JoinWindows  `json:"windows,omitempty"`
+	Interval *JoinInterval `json:"interval,omitempty"`
+	// Lifetime is measured by the node's clock. Zero is for ever.
+	Lifetime batch.Duration `json:"lifetime,omitempty"`
+}
+
+// JoinWindows names the window of each input of a join.
+type JoinWindows struct {
+	Left  Bounds `json:"left"`
+	Right Bounds `json:"right"`
+}
+
+// JoinInterval pairs rows for which Lower <= right time - left time <= Upper.
+type JoinInterval struct {
+	LeftTime  int            `json:"left_time"`
+	RightTime int            `json:"right_time"`
+	Lower     batch.Duration `json:"lower"`
+	Upper     batch.Duration `json:"upper"`
+}
+
+// Union gives the rows of all its inputs, which have the same types.
+type Union struct{}
+
+// Quality appends _sic (DOUBLE), _kept (DOUBLE) and _missing (a JSON array, or
+// NULL). It runs only at the home.
+type Quality struct{}

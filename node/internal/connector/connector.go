@@ -1,0 +1,72 @@
+// Package connector turns CREATE TABLE statements into logs of blocks to read,
+// and into sinks to write.
+//
+// A Reader frames rows but does not decode them, so that shed rows cost next to
+// nothing. A Decoder then converts only the rows and columns that some query
+// keeps. Each belongs to one goroutine at a time; the decoders of one table may
+// work on different blocks at once, while its reader frames others.
+package connector
+
+import "github.com/weir-stream/weir/internal/batch"
+
+// Reader frames a table's rows into blocks.
+type Reader interface {
+	// Next frames the next rows that have arrived by now into block, reusing its
+	// memory. It never waits for input. A paced block never straddles a whole
+	// second. An error ends the reader.
+	Next(now batch.Time, block *Block) (Status, error)
+	// Skip passes over rows that arrived before until, as cheaply as it can, and
+	// returns a count of them, which is exact unless estimated is true. It skips
+	// nothing that can wait.
+	Skip(until batch.Time) (rows int64, estimated bool, err error)
+	// Through returns a time before which every row that arrived has been framed.
+	// It is the arrival time of the next row if one is waiting, and at most now.
+	Through(now batch.Time) batch.Time
+	// Progress returns the bytes or rows read and the total, which is 0 if unknown.
+	// It alone may be called from any goroutine.
+	Progress() (done, total int64)
+	Close() error
+}
+
+// Status is what Next found.
+type Status uint8
+
+// The results of Next.
+const (
+	Framed Status = iota // block holds at least one row
+	Idle                 // nothing has arrived
+	Ended                // nothing ever will
+)
+
+// Start says where a reader begins. Paced tables count rows from Origin, and
+// begin at the row due at From; both are whole seconds. Other tables begin at
+// their beginning.
+type Start struct {
+	Origin, From batch.Time
+	// Wake, if set, is called from any goroutine when input arrives that Next
+	// would otherwise find only by being polled.
+	Wake func()
+	// Warn takes what the user should know but is no error, such as a declared
+	// column that no row has. It may be called from any goroutine.
+	Warn func(message string)
+}
+
+// Decoder converts rows of a block into columns.
+type Decoder interface {
+	// Decode resets and fills into[c] for each table column c where it is not
+	// nil, with one value for each of rows: ascending indexes into the block, or
+	// nil for all. Texts may point into the block and the decoder, and are valid
+	// until either is next used. It returns the faults in ascending order of row;
+	// a faulty value is NULL.
+	Decode(block *Block, rows []int32, into []*batch.Vector) []Fault
+}
+
+// Fault is a row, or one value in it, that could not be read.
+type Fault struct {
+	// Row is an index into the decoded vectors.
+	Row int
+	// Column is the table's column, or -1 if the whole row is at fault.
+	Column int
+	// Err names the file and line, the cause, and the option that settles it.
+	Err error
+}
