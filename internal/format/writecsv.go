@@ -1,0 +1,101 @@
+package format
+
+import (
+	"io"
+	"unsafe"
+
+	"github.com/weir-stream/weir/internal/batch"
+)
+
+type csvWriter struct {
+	output
+	columns []batch.Column
+	guard   bool
+	sites   siteNames
+	scratch []byte
+}
+
+func newCSVWriter(to io.Writer, columns []batch.Column, options WriterOptions) *csvWriter {
+	w := &csvWriter{output: output{to: to}, columns: columns, guard: !options.NoFormulaGuard}
+	if !options.NoHeader {
+		for i, c := range columns {
+			if i > 0 {
+				w.pending = append(w.pending, ',')
+			}
+			w.pending = appendCSVText(w.pending, c.Name, w.guard)
+		}
+		w.pending = append(w.pending, '\n')
+	}
+	return w
+}
+
+func (w *csvWriter) Write(b *batch.Batch) error {
+	for i := range b.Len() {
+		row, to := b.Row(i), w.pending
+		for c := range w.columns {
+			if c > 0 {
+				to = append(to, ',')
+			}
+			switch v := b.Columns[c]; {
+			case isNull(v, row):
+			case v.Type == batch.Text:
+				to = appendCSVText(to, v.Texts[row], w.guard)
+			case v.Type != batch.JSON:
+				to = appendScalar(to, v, row)
+			case listsSites(w.columns[c]):
+				to = appendCSVText(to, w.sites.of(v.Texts[row]), w.guard)
+			default:
+				// No JSON value is a formula: at worst it is a negative number.
+				w.scratch = appendCompact(w.scratch[:0], v.Texts[row])
+				to = appendCSVText(to, unsafe.String(unsafe.SliceData(w.scratch), len(w.scratch)), false)
+			}
+		}
+		if err := w.endRow(to); err != nil {
+			return err
+		}
+	}
+	return w.err
+}
+
+// appendCSVText appends one cell. Empty text is quoted, which tells it from NULL.
+func appendCSVText(to []byte, text string, guard bool) []byte {
+	guard = guard && isFormula(text)
+	if !guard && !needsQuotes(text) {
+		return append(to, text...)
+	}
+	if to = append(to, '"'); guard {
+		to = append(to, '\'')
+	}
+	for i := range len(text) {
+		if to = append(to, text[i]); text[i] == '"' {
+			to = append(to, '"')
+		}
+	}
+	return append(to, '"')
+}
+
+func needsQuotes(text string) bool {
+	if text == "" || text[0] == ' ' || text[len(text)-1] == ' ' {
+		return true
+	}
+	for i := range len(text) {
+		// Spreadsheets in many countries split at semicolons.
+		if b := text[i]; b < ' ' || b == '"' || b == ',' || b == ';' {
+			return true
+		}
+	}
+	return false
+}
+
+func isFormula(text string) bool {
+	for i := range len(text) {
+		switch text[i] {
+		case '=', '+', '-', '@', '\t', '\r':
+			return true
+		case ' ', '\n':
+		default:
+			return false
+		}
+	}
+	return false
+}

@@ -1,0 +1,122 @@
+package format
+
+import (
+	"io"
+	"math"
+	"unicode/utf8"
+
+	"github.com/weir-stream/weir/internal/batch"
+)
+
+type jsonWriter struct {
+	output
+	// keys each hold a comma, a quoted name and a colon.
+	keys     []string
+	optional []bool
+}
+
+func newJSONWriter(to io.Writer, columns []batch.Column) *jsonWriter {
+	w := &jsonWriter{output: output{to: to}}
+	for _, c := range columns {
+		w.keys = append(w.keys, ","+string(AppendJSONString(nil, c.Name))+":")
+		w.optional = append(w.optional, listsSites(c))
+	}
+	return w
+}
+
+func (w *jsonWriter) Write(b *batch.Batch) error {
+	for i := range b.Len() {
+		row, to := b.Row(i), w.pending
+		start := len(to)
+		for c, key := range w.keys {
+			switch v := b.Columns[c]; {
+			case !isNull(v, row):
+				to = appendJSONValue(append(to, key...), v, row)
+			case !w.optional[c]:
+				to = append(append(to, key...), "null"...)
+			}
+		}
+		if len(to) == start {
+			to = append(to, ',')
+		}
+		to[start] = '{'
+		if err := w.endRow(append(to, '}')); err != nil {
+			return err
+		}
+	}
+	return w.err
+}
+
+func appendJSONValue(to []byte, v *batch.Vector, row int) []byte {
+	switch v.Type {
+	case batch.Text:
+		return AppendJSONString(to, v.Texts[row])
+	case batch.JSON:
+		return appendCompact(to, v.Texts[row])
+	case batch.Timestamp:
+		return append(AppendTime(append(to, '"'), batch.Time(v.Ints[row])), '"')
+	case batch.Float:
+		if f := v.Floats[row]; math.IsNaN(f) || math.IsInf(f, 0) {
+			return append(to, "null"...)
+		}
+	}
+	return appendScalar(to, v, row)
+}
+
+// AppendJSONString appends text as a JSON string. Control codes are escaped,
+// and bytes that are not UTF-8 become U+FFFD.
+func AppendJSONString(to []byte, text string) []byte {
+	const hex = "0123456789abcdef"
+	to = append(to, '"')
+	start := 0
+	for i := 0; i < len(text); {
+		b := text[i]
+		if b-' ' < 0x7f-' ' && b != '"' && b != '\\' {
+			i++
+			continue
+		}
+		r, size := utf8.DecodeRuneInString(text[i:])
+		if r >= 0xa0 && size > 1 {
+			i += size
+			continue
+		}
+		to = append(to, text[start:i]...)
+		switch r {
+		case '"', '\\':
+			to = append(to, '\\', b)
+		case '\n':
+			to = append(to, `\n`...)
+		case '\r':
+			to = append(to, `\r`...)
+		case '\t':
+			to = append(to, `\t`...)
+		case utf8.RuneError:
+			to = utf8.AppendRune(to, r)
+		default:
+			to = append(to, '\\', 'u', '0', '0', hex[r>>4], hex[r&15])
+		}
+		i += size
+		start = i
+	}
+	return append(append(to, text[start:]...), '"')
+}
+
+// appendCompact appends a JSON value without the white space between its tokens.
+func appendCompact(to []byte, value string) []byte {
+	if value == "" {
+		return append(to, "null"...)
+	}
+	start, inString := 0, false
+	for i := 0; i < len(value); i++ {
+		switch b := value[i]; {
+		case b == '"':
+			inString = !inString
+		case b == '\\':
+			i++
+		case b <= ' ' && !inString:
+			to = append(to, value[start:i]...)
+			start = i + 1
+		}
+	}
+	return append(to, value[start:]...)
+}
