@@ -47,6 +47,9 @@ type Coverage struct {
 	Kept float64
 	// Missing lists the sites whose rows are absent, in whole or in part.
 	Missing []string
+	// Skipped says that some rows had no chance of being kept, so that estimates
+	// are too low by an unknown amount.
+	Skipped bool
 }
 
 // Env is what the operators of one fragment instance share.
