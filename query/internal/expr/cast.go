@@ -76,13 +76,13 @@ func widen(out *batch.Vector, args []*batch.Vector) error {
 	return nil
 }
 
-// The reasons for which a value does not convert.
+// The reasons for which a value does not convert. They read on from "it".
 var (
-	errNotNumber  = errors.New("it is not a number")
-	errFraction   = errors.New("it is not a whole number, so cast it to DOUBLE")
-	errIntRange   = errors.New("it would overflow 64 bits")
-	errNotBoolean = errors.New("it is neither true nor false")
-	errNotJSON    = errors.New("it is not valid JSON")
+	errNotNumber  = errors.New("is not a number")
+	errFraction   = errors.New("is not a whole number, so cast it to DOUBLE")
+	errIntRange   = errors.New("would overflow 64 bits")
+	errNotBoolean = errors.New("is neither true nor false")
+	errNotJSON    = errors.New("is not valid JSON")
 )
 
 // fallible builds a cast that may refuse a value.
@@ -92,16 +92,16 @@ func fallible[A, R scalar](convert func(*arena, A) (R, error)) builder {
 		return over(c, 0, func(a *arena, x A) (R, error) {
 			result, err := convert(a, x)
 			switch {
-			case err == nil || errors.Is(err, errNull) || errors.Is(err, errArenaFull):
+			case err == nil || errors.Is(err, errNull) || errors.Is(err, errArenaFull) || errors.Is(err, errLongText):
 				return result, err
 			case try:
 				return result, errNull
 			}
 			shown := fmt.Sprint(x)
 			if from.InTexts() {
-				shown = quote(shown)
+				shown = format.Quote(shown)
 			}
-			return result, fmt.Errorf("cannot cast %s to %s: %w; TRY_CAST gives NULL instead", shown, to, err)
+			return result, fmt.Errorf("cannot cast %s to %s: it %w; TRY_CAST gives NULL instead", shown, to, err)
 		}), nil
 	}
 }
@@ -187,6 +187,9 @@ func castFromText(from, to batch.Type) builder {
 	case double:
 		return parsing(from, parseFloat)
 	case timestamp:
+		if from == document {
+			return parsing(from, parseJSONTime)
+		}
 		return parsing(from, parseTime)
 	case varchar:
 		return unary(jsonText)
@@ -256,11 +259,17 @@ func parseFloat(s string) (float64, error) {
 }
 
 func parseTime(s string) (int64, error) {
-	t, err := format.ParseTime(s)
-	if err == nil && !validTime(int64(t)) {
-		err = errTimeRange
-	}
+	var parser format.TimeParser
+	t, err := parser.Parse(s)
 	return int64(t), err
+}
+
+// parseJSONTime also takes an epoch number, as a table's TIMESTAMP column does.
+func parseJSONTime(s string) (int64, error) {
+	if t, err := format.ParseEpoch(s, format.AnyUnit, nil); err == nil {
+		return int64(t), nil
+	}
+	return parseTime(s)
 }
 
 // parseJSON puts the value on one line, as JSON Lines output needs.

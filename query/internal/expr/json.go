@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/weir-stream/weir/internal/format"
 )
 
 func jsonFunctions() table {
@@ -93,7 +95,7 @@ func followPath(finish func(*arena, string) (string, error)) builder {
 		}
 		steps, ok := parsePath(path.Text)
 		if !ok {
-			return nil, fmt.Errorf("cannot read the JSON path %s; write it like '$.name[0].other'", quote(path.Text))
+			return nil, fmt.Errorf("cannot read the JSON path %s; write it like '$.name[0].other'", format.Quote(path.Text))
 		}
 		return over(c, 0, func(a *arena, value string) (_ string, err error) {
 			for _, step := range steps {

@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/format"
 	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/internal/suggest"
 )
@@ -56,7 +57,11 @@ func (o overload) inZone() overload { o.zoned = true; return o }
 // functions holds every name that a plan may call, but for the casts.
 var functions = sync.OnceValue(func() table {
 	all := table{}
-	for _, part := range []table{arithmetic(), comparisons(), logic(), jsonFunctions()} {
+	parts := []table{
+		arithmetic(), comparisons(), logic(),
+		mathFunctions(), textFunctions(), patternFunctions(), timeFunctions(), jsonFunctions(),
+	}
+	for _, part := range parts {
 		maps.Copy(all, part)
 	}
 	return all
@@ -79,7 +84,7 @@ func resolve(name, typed string, args []plan.Expr) (match, error) {
 		names := slices.Concat(slices.Collect(maps.Keys(functions())), rewrittenNames())
 		names = slices.DeleteFunc(names, isSymbol)
 		slices.Sort(names)
-		return match{}, fmt.Errorf("unknown function %s%s", quote(typed), suggest.Hint(typed, names))
+		return match{}, fmt.Errorf("unknown function %s%s", format.Quote(typed), suggest.Hint(typed, names))
 	}
 	if name == "case" {
 		if len(args) < 3 || len(args)%2 == 0 {
@@ -209,12 +214,3 @@ func typeList(types []batch.Type) string {
 }
 
 func isSymbol(name string) bool { return !strings.ContainsFunc(name, unicode.IsLetter) }
-
-// quote shows the start of a user's text in a message.
-func quote(s string) string {
-	const most = 60
-	if len(s) > most {
-		return fmt.Sprintf("%.*q...", most, s)
-	}
-	return fmt.Sprintf("%q", s)
-}
