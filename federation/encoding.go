@@ -1,0 +1,107 @@
+package federation
+
+import (
+	"errors"
+	"net/netip"
+
+	"github.com/weir-stream/weir/internal/wire"
+	"github.com/weir-stream/weir/storage"
+)
+
+// Where this package keeps things.
+const (
+	localNodeKey = "federation/node-key"
+	localPort    = "federation/port"
+
+	kindSelf       storage.Kind = "federation/self"
+	kindMember     storage.Kind = "federation/member"     // by site
+	kindAdverts    storage.Kind = "federation/adverts"    // by site
+	kindInvitation storage.Kind = "federation/invitation" // by the secret's hash
+
+	nameSiteKey    = "site-key"
+	nameOwnRecord  = "record"
+	nameOwnAdverts = "adverts"
+)
+
+// formatVersion starts every value that is stored or passed on. Other messages
+// have the version of their protocol.
+const formatVersion = 1
+
+const maxAddresses = 8
+
+var errNewer = errors.New("the message is from a newer weir")
+
+func put(kind storage.Kind, name string, value []byte) storage.Change {
+	return storage.Change{Entry: storage.Entry{Kind: kind, Name: name, Value: value}}
+}
+
+func remove(kind storage.Kind, name string) storage.Change {
+	return storage.Change{Entry: storage.Entry{Kind: kind, Name: name}, Delete: true}
+}
+
+// reader adds this package's values to a wire.Reader.
+type reader struct{ *wire.Reader }
+
+// decode checks that read consumes exactly data.
+func decode(data []byte, read func(reader)) error {
+	r := reader{wire.NewReader(data)}
+	if read(r); r.Len() > 0 {
+		r.Fail()
+	}
+	return r.Err()
+}
+
+func decodeVersioned(data []byte, read func(reader)) error {
+	switch {
+	case len(data) == 0 || data[0] == 0:
+		return wire.ErrMalformed
+	case data[0] > formatVersion:
+		return errNewer
+	}
+	return decode(data[1:], read)
+}
+
+func (r reader) fill(to []byte) { copy(to, r.Take(len(to))) }
+
+func (r reader) bytes() []byte { return r.Take(r.Count()) }
+
+func appendBytes(to, v []byte) []byte { return append(wire.AppendUint(to, uint64(len(v))), v...) }
+
+// upTo reads a count of at most limit.
+func (r reader) upTo(limit int) int {
+	n := r.Count()
+	if n > limit {
+		r.Fail()
+		return 0
+	}
+	return n
+}
+
+func (r reader) siteName() string {
+	name := r.Text()
+	if CheckSiteName(name) != nil {
+		r.Fail()
+	}
+	return name
+}
+
+func appendAddresses(to []byte, addresses []netip.AddrPort) []byte {
+	to = wire.AppendUint(to, uint64(len(addresses)))
+	for _, address := range addresses {
+		to = wire.AppendUint(appendBytes(to, address.Addr().AsSlice()), uint64(address.Port()))
+	}
+	return to
+}
+
+func (r reader) addresses() []netip.AddrPort {
+	var addresses []netip.AddrPort
+	for range r.upTo(maxAddresses) {
+		ip, ok := netip.AddrFromSlice(r.bytes())
+		port := r.Uint()
+		if !ok || port == 0 || port > 65535 {
+			r.Fail()
+		}
+		addresses = append(addresses, netip.AddrPortFrom(ip, uint16(port)))
+	}
+	return addresses
+}

@@ -1,0 +1,103 @@
+package federation
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/network"
+
+	"github.com/weir-stream/weir/internal/wire"
+)
+
+// A frame is its kind, its payload's length in four bytes, and its payload.
+type frameKind byte
+
+const (
+	frameJoin frameKind = iota + 1
+	frameVerdict
+	frameHello
+	frameRecords
+	frameAdverts
+	frameAck
+	frameHeartbeat
+	frameData
+)
+
+const (
+	frameHeader = 5
+	maxPayload  = 16 << 20
+	// maxGreeting bounds the frames that open a stream. It fits maxMembers records.
+	maxGreeting = 256 << 10
+
+	heartbeatPeriod = time.Second
+	silenceLimit    = 3 * time.Second
+)
+
+func appendHeader(to []byte, kind frameKind, size int) []byte {
+	return binary.BigEndian.AppendUint32(append(to, byte(kind)), uint32(size))
+}
+
+// frameReader reads frames, and nothing past their end.
+type frameReader struct {
+	from   io.Reader
+	limit  int
+	header [frameHeader]byte
+}
+
+func (r *frameReader) next() (frameKind, []byte, error) {
+	if _, err := io.ReadFull(r.from, r.header[:]); err != nil {
+		return 0, nil, err
+	}
+	size := binary.BigEndian.Uint32(r.header[1:])
+	if size > uint32(r.limit) {
+		return 0, nil, fmt.Errorf("%w: %d bytes, and the limit is %d", wire.ErrMalformed, size, r.limit)
+	}
+	payload := make([]byte, size)
+	_, err := io.ReadFull(r.from, payload)
+	return frameKind(r.header[0]), payload, err
+}
+
+// impatient fails a read when the peer is silent. Any byte is a sign of life,
+// so a large frame on a slow line is not mistaken for silence.
+type impatient struct{ stream network.Stream }
+
+func (i impatient) Read(to []byte) (int, error) {
+	// This fails only on a stream that has ended, which may still hold bytes.
+	_ = i.stream.SetReadDeadline(time.Now().Add(silenceLimit))
+	return i.stream.Read(to)
+}
+
+func readFrameOf(stream network.Stream, want frameKind, limit int) ([]byte, error) {
+	kind, payload, err := (&frameReader{from: impatient{stream}, limit: limit}).next()
+	if err == nil && kind != want {
+		return nil, wire.ErrMalformed
+	}
+	return payload, err
+}
+
+// writeFrame writes a stream's first frame, for which yamux always has room.
+func writeFrame(stream network.Stream, kind frameKind, payload []byte) error {
+	_, err := stream.Write(append(appendHeader(nil, kind, len(payload)), payload...))
+	return err
+}
+
+// exchange writes a stream's first frame, and reads the answer.
+func exchange(ctx context.Context, stream network.Stream, kind frameKind, payload []byte, answer frameKind) ([]byte, error) {
+	defer context.AfterFunc(ctx, func() { _ = stream.Reset() })()
+	if err := writeFrame(stream, kind, payload); err != nil {
+		return nil, err
+	}
+	return readFrameOf(stream, answer, maxGreeting)
+}
+
+func (l Load) encode() []byte {
+	return wire.AppendFloat(wire.AppendFloat(nil, l.CPUBudget), l.CPUUsed)
+}
+
+func decodeLoad(data []byte) (l Load, err error) {
+	err = decode(data, func(r reader) { l = Load{r.Float(), r.Float()}.sane() })
+	return l, err
+}

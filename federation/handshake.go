@@ -1,0 +1,189 @@
+package federation
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/protocol"
+	"github.com/multiformats/go-multistream"
+
+	"github.com/weir-stream/weir/internal/wire"
+)
+
+const (
+	linkProtocol = "/weir/link/1"
+	minRedial    = 50 * time.Millisecond
+	maxRedial    = 2 * time.Second
+)
+
+var errMoved = errors.New("the site has new addresses")
+
+// hello is each side's first frame on a link. The dialler speaks first.
+type hello struct {
+	// boot tells a node's runs apart, and number orders the hellos of one run.
+	boot, number uint64
+	proof        []record
+}
+
+func (h hello) encode() []byte {
+	return appendRecords(wire.AppendUint(wire.AppendUint(nil, h.boot), h.number), h.proof)
+}
+
+func decodeHello(data []byte) (h hello, err error) {
+	err = decode(data, func(r reader) { h = hello{r.Uint(), r.Uint(), r.records()} })
+	return h, err
+}
+
+// supersedes is false for a dial that its node gave up before it said other.
+func (h hello) supersedes(other hello) bool { return h.boot != other.boot || h.number > other.number }
+
+type helloCounter struct {
+	mu   sync.Mutex
+	last hello
+}
+
+func (f *Federation) nextHello() []byte {
+	c := &f.hellos
+	c.mu.Lock()
+	if c.last.number++; c.last.number == 1 {
+		c.last.boot = rand.Uint64()
+	}
+	h := c.last
+	c.mu.Unlock()
+	h.proof = f.members().proof(f.site)
+	return h.encode()
+}
+
+// greeting is a stream on which a member has said hello.
+type greeting struct {
+	stream     network.Stream
+	hello      hello
+	unanswered bool
+}
+
+// takeHello reads a hello, and learns the members that it proves.
+func (f *Federation) takeHello(data []byte) (hello, error) {
+	h, err := decodeHello(data)
+	if err != nil {
+		return h, err
+	}
+	err = f.learn(h.proof)
+	h.proof = nil
+	return h, err
+}
+
+// acceptLink offers a member's stream to the goroutine that maintains its link.
+// A stranger gets no answer.
+func (f *Federation) acceptLink(stream network.Stream) {
+	g := &greeting{stream: stream, unanswered: true}
+	data, err := readFrameOf(stream, frameHello, maxGreeting)
+	if err == nil {
+		g.hello, err = f.takeHello(data)
+	}
+	if r := f.remoteOf(stream.Conn().RemotePeer()); err == nil && r != nil {
+		select {
+		case r.offers <- g:
+			return
+		case <-time.After(silenceLimit):
+		case <-f.ctx.Done():
+		}
+	}
+	_ = stream.Reset()
+}
+
+// maintain keeps a link to r until Close. Being the only goroutine that does, it
+// puts the handler's calls for r in order.
+func (f *Federation) maintain(r *remote) {
+	var (
+		delay  time.Duration
+		warned bool
+	)
+	for f.ctx.Err() == nil {
+		g, err := f.connect(r, delay)
+		delay = min(max(2*delay, minRedial), maxRedial)
+		switch {
+		case errors.Is(err, errMoved):
+			delay = 0
+		case errors.Is(err, multistream.ErrNotSupported[protocol.ID]{}) && !warned:
+			warned = true
+			f.log.Warn("a site runs a weir that this one cannot talk to: run the same release at both", "site", r.site)
+		case err != nil:
+			f.log.Debug("cannot reach a site", "site", r.site, "error", err)
+		}
+		began := time.Now()
+		for g != nil {
+			g = f.serve(r, g)
+		}
+		// A link that fails as soon as it is up goes on backing off.
+		if time.Since(began) > maxRedial {
+			delay, warned = minRedial, false
+		}
+	}
+}
+
+// connect dials r after delay, unless r dials first. When the two have both said
+// hello, the dial of the lesser node wins.
+func (f *Federation) connect(r *remote, delay time.Duration) (*greeting, error) {
+	var (
+		ours  greeting
+		reply []byte
+		rec   record
+	)
+	theirs, err := f.race(r.offers, r.moved, func(ctx context.Context) (err error) {
+		select {
+		case <-time.After(delay - rand.N(delay/4+1)):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		rec = f.members().records[r.site]
+		ours.stream, err = f.host.dial(ctx, rec.nodeID, rec.addresses, linkProtocol)
+		return err
+	})
+	if theirs == nil && err == nil {
+		offers := r.offers
+		if f.host.ID() < rec.nodeID {
+			offers = nil
+		}
+		theirs, err = f.race(offers, nil, func(ctx context.Context) (err error) {
+			reply, err = exchange(ctx, ours.stream, frameHello, f.nextHello(), frameHello)
+			return err
+		})
+	}
+	if theirs == nil && err == nil {
+		if ours.hello, err = f.takeHello(reply); err == nil {
+			return &ours, nil
+		}
+	}
+	if ours.stream != nil {
+		if isSilence(err) {
+			_ = ours.stream.Conn().Close() // or the next dial would reuse it
+		}
+		_ = ours.stream.Reset()
+	}
+	return theirs, err
+}
+
+// race does step, and cuts it short for an offer or a move.
+func (f *Federation) race(offers <-chan *greeting, moved <-chan struct{}, step func(context.Context) error) (offer *greeting, err error) {
+	ctx, cancel := context.WithCancel(f.ctx)
+	defer cancel()
+	done := make(chan error, 1)
+	go func() { done <- step(ctx) }()
+	select {
+	case err = <-done:
+		return nil, err
+	case offer = <-offers:
+	case <-moved:
+		err = errMoved
+	}
+	cancel()
+	<-done
+	return offer, err
+}
+
+func isSilence(err error) bool { return os.IsTimeout(err) || errors.Is(err, os.ErrDeadlineExceeded) }
