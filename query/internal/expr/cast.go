@@ -42,7 +42,7 @@ func castBuilder(from, to batch.Type) (builder, error) {
 	var build builder
 	switch {
 	case !from.Valid() || !to.Valid():
-	case from == to || from == boolean && to == bigint:
+	case from == to:
 		build = unchanged
 	case from == batch.Null:
 		build = func(*call) (node, error) { return newConstant(to, batch.Value{Null: true}), nil }
@@ -54,7 +54,7 @@ func castBuilder(from, to batch.Type) (builder, error) {
 		build = printInt(from, to)
 	case to == double && (from == bigint || from == boolean):
 		build = strict(widen)
-	case to == boolean && from == bigint:
+	case to == boolean && from == bigint, to == bigint && from == boolean:
 		build = total1(func(x int64) int64 { return bit(x != 0) })
 	}
 	if build != nil {
