@@ -1,0 +1,24 @@
+package query
+
+import (
+	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/operator"
+	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/query/internal/exec"
+)
+
+// CompileFragment checks a fragment, which may come from a peer, and returns the
+// operator that takes the scan's columns, and the types that it pushes to out.
+// Any number of instances may share a table's blocks.
+func CompileFragment(f *plan.Fragment, env *operator.Env, out operator.Operator) (in operator.Operator, types []batch.Type, err error) {
+	return exec.Fragment(f, env, out)
+}
+
+// CompileHome returns one input for each of q.Fragments, with the types that it
+// takes. Its caller checks the types and lengths of what peers send, and keeps
+// each batch's Span; wrong values give errors. An input is advanced as far as
+// the slowest of its sources. Any input returns operator.ErrEnough once out has
+// been told of the end while some input is still open.
+func CompileHome(q *plan.Query, env *operator.Env, out operator.Operator) (inputs []operator.Operator, types [][]batch.Type, err error) {
+	return exec.Home(q, env, out)
+}

@@ -1,0 +1,68 @@
+package sic
+
+import "math"
+
+const (
+	// minKept is the smallest sample for which a normal interval is honest.
+	minKept = 30
+	// z95 is the normal quantile of a two-sided 95% interval.
+	z95 = 1.959963984540054
+)
+
+// Estimator holds the Horvitz-Thompson sums of a sample whose rows were kept
+// independently, each with probability 1/weight. The zero value is an empty
+// sample, and samples of disjoint inputs merge.
+type Estimator struct {
+	// Kept is the number of rows in the sample.
+	Kept int64
+	// Count and Sum estimate the number and the total of all rows.
+	Count, Sum float64
+	// CountVariance, SumVariance and Covariance estimate the errors of Count
+	// and Sum. All are zero if no row had a weight above 1.
+	CountVariance, SumVariance, Covariance float64
+}
+
+// Add takes a kept row of value x.
+func (e *Estimator) Add(x, weight float64) {
+	e.Kept++
+	e.Count += weight
+	e.Sum += weight * x
+	if weight != 1 {
+		v := weight * (weight - 1)
+		e.CountVariance += v
+		e.Covariance += v * x
+		e.SumVariance += v * x * x
+	}
+}
+
+// Merge takes the rows of another sample.
+func (e *Estimator) Merge(other Estimator) {
+	e.Kept += other.Kept
+	e.Count += other.Count
+	e.Sum += other.Sum
+	e.CountVariance += other.CountVariance
+	e.Covariance += other.Covariance
+	e.SumVariance += other.SumVariance
+}
+
+// MeanVariance estimates the variance of the ratio Sum/Count, to first order.
+func (e *Estimator) MeanVariance() float64 {
+	if e.CountVariance == 0 {
+		return 0
+	}
+	mean := e.Sum / e.Count
+	residual := e.SumVariance - 2*mean*e.Covariance + mean*mean*e.CountVariance
+	return max(residual, 0) / (e.Count * e.Count)
+}
+
+// Margin returns the half-width of the 95% interval of an estimate with the
+// given variance, made from a sample of kept rows. It reports false if there is
+// no honest bound, as with fewer than 30 rows.
+func Margin(variance float64, kept int64) (float64, bool) {
+	if kept < minKept || !(variance >= 0) || math.IsInf(variance, 0) {
+		return 0, false
+	}
+	// The variance is itself estimated, so widen towards Student's t.
+	t := z95 + (z95*z95*z95+z95)/(4*float64(kept-1))
+	return t * math.Sqrt(variance), true
+}
