@@ -1,6 +1,7 @@
 package format
 
 import (
+	"cmp"
 	"io"
 	"unsafe"
 
@@ -9,20 +10,21 @@ import (
 
 type csvWriter struct {
 	output
-	columns []batch.Column
-	guard   bool
-	sites   siteNames
-	scratch []byte
+	columns   []batch.Column
+	guard     bool
+	delimiter byte
+	sites     siteNames
+	scratch   []byte
 }
 
 func newCSVWriter(to io.Writer, columns []batch.Column, options WriterOptions) *csvWriter {
-	w := &csvWriter{output: output{to: to}, columns: columns, guard: !options.NoFormulaGuard}
+	w := &csvWriter{output: output{to: to}, columns: columns, guard: !options.NoFormulaGuard, delimiter: cmp.Or(options.Delimiter, ',')}
 	if !options.NoHeader {
 		for i, c := range columns {
 			if i > 0 {
-				w.pending = append(w.pending, ',')
+				w.pending = append(w.pending, w.delimiter)
 			}
-			w.pending = appendCSVText(w.pending, c.Name, w.guard)
+			w.pending = w.appendText(w.pending, c.Name, w.guard)
 		}
 		w.pending = append(w.pending, '\n')
 	}
@@ -34,20 +36,20 @@ func (w *csvWriter) Write(b *batch.Batch) error {
 		row, to := b.Row(i), w.pending
 		for c := range w.columns {
 			if c > 0 {
-				to = append(to, ',')
+				to = append(to, w.delimiter)
 			}
 			switch v := b.Columns[c]; {
 			case isNull(v, row):
 			case v.Type == batch.Text:
-				to = appendCSVText(to, v.Texts[row], w.guard)
+				to = w.appendText(to, v.Texts[row], w.guard)
 			case v.Type != batch.JSON:
 				to = appendScalar(to, v, row)
 			case listsSites(w.columns[c]):
-				to = appendCSVText(to, w.sites.of(v.Texts[row]), w.guard)
+				to = w.appendText(to, w.sites.of(v.Texts[row]), w.guard)
 			default:
 				// No JSON value is a formula: at worst it is a negative number.
 				w.scratch = appendCompact(w.scratch[:0], v.Texts[row])
-				to = appendCSVText(to, unsafe.String(unsafe.SliceData(w.scratch), len(w.scratch)), false)
+				to = w.appendText(to, unsafe.String(unsafe.SliceData(w.scratch), len(w.scratch)), false)
 			}
 		}
 		if err := w.endRow(to); err != nil {
@@ -57,10 +59,10 @@ func (w *csvWriter) Write(b *batch.Batch) error {
 	return w.err
 }
 
-// appendCSVText appends one cell. Empty text is quoted, which tells it from NULL.
-func appendCSVText(to []byte, text string, guard bool) []byte {
+// appendText appends one cell. Empty text is quoted, which tells it from NULL.
+func (w *csvWriter) appendText(to []byte, text string, guard bool) []byte {
 	guard = guard && isFormula(text)
-	if !guard && !needsQuotes(text) {
+	if !guard && !needsQuotes(text, w.delimiter) {
 		return append(to, text...)
 	}
 	if to = append(to, '"'); guard {
@@ -74,13 +76,13 @@ func appendCSVText(to []byte, text string, guard bool) []byte {
 	return append(to, '"')
 }
 
-func needsQuotes(text string) bool {
+func needsQuotes(text string, delimiter byte) bool {
 	if text == "" || text[0] == ' ' || text[len(text)-1] == ' ' {
 		return true
 	}
 	for i := range len(text) {
 		// Spreadsheets in many countries split at semicolons.
-		if b := text[i]; b < ' ' || b == '"' || b == ',' || b == ';' {
+		if b := text[i]; b < ' ' || b == '"' || b == ',' || b == ';' || b == delimiter {
 			return true
 		}
 	}

@@ -40,6 +40,8 @@ type WriterOptions struct {
 	// NoFormulaGuard leaves CSV text that a spreadsheet would run as it is.
 	// Otherwise an apostrophe is put before it.
 	NoFormulaGuard bool
+	// Delimiter separates CSV cells; 0 is a comma.
+	Delimiter byte
 }
 
 // Writer writes the selected rows of batches. It buffers, and passes on whole

@@ -1,6 +1,9 @@
 package connector
 
-import "github.com/weir-stream/weir/internal/batch"
+import (
+	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/format/decode"
+)
 
 // Block is a run of at most batch.MaxRows rows, framed but not decoded.
 type Block struct {
@@ -14,7 +17,12 @@ type Block struct {
 	// arrived is when the rows arrived or, if rate is set, when row 0 was due.
 	arrived batch.Time
 	rate    int64
+	// chunk holds the rows' text. Generated rows have none.
+	chunk decode.Chunk
 }
+
+// Size returns the bytes of memory that the block holds.
+func (b *Block) Size() int { return b.chunk.Size() }
 
 // Arrival returns the _time of the block's i-th row. It never falls.
 func (b *Block) Arrival(i int) batch.Time {
@@ -25,3 +33,36 @@ func (b *Block) Arrival(i int) batch.Time {
 	second := int64(batch.Second)
 	return b.arrived + batch.Time(position/b.rate*second+position%b.rate*second/b.rate)
 }
+
+// textDecoder decodes the blocks of every table that is read from text.
+type textDecoder struct {
+	decoder decode.Decoder
+	faults  []Fault
+}
+
+func (d *textDecoder) Decode(block *Block, rows []int32, into []*batch.Vector) []Fault {
+	d.faults = d.faults[:0]
+	for _, fault := range d.decoder.Decode(&block.chunk, rows, into) {
+		d.faults = append(d.faults, Fault(fault))
+	}
+	return d.faults
+}
+
+// sequence numbers the blocks of a reader that is not paced.
+type sequence struct {
+	next    int64
+	arrived batch.Time
+}
+
+func (s *sequence) stamp(block *Block, rows int, arrived batch.Time, canWait bool) {
+	s.arrived = max(s.arrived, arrived)
+	block.First, block.Rows, block.CanWait, block.arrived, block.rate = s.next, rows, canWait, s.arrived, 0
+	s.next += int64(rows)
+}
+
+// patient is the part of a Reader whose rows can all wait. They arrive when they are framed.
+type patient struct{}
+
+func (patient) Skip(batch.Time) (int64, bool, error) { return 0, false, nil }
+
+func (patient) Through(now batch.Time) batch.Time { return now }

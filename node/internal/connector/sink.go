@@ -1,0 +1,121 @@
+package connector
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/format"
+	"github.com/weir-stream/weir/internal/format/decode"
+	"github.com/weir-stream/weir/internal/plan"
+)
+
+// Sink takes a query's results. It belongs to one goroutine at a time. Rows
+// reach the operating system by Flush at the latest, and Close flushes.
+type Sink interface {
+	Write(b *batch.Batch) error
+	Flush() error
+	Close() error
+}
+
+// SinkSchema describes the table as a sink, or says why it cannot be one. It
+// has only declared columns: what a file holds now does not bind what replaces it.
+func (t *Table) SinkSchema() (plan.Schema, error) {
+	switch connector := t.traits.Connector; {
+	case connector != fileConnector && connector != stdoutConnector:
+		return plan.Schema{}, fmt.Errorf("table %s cannot be written: the %s connector only reads", t.name, connector)
+	case t.spec.Format == decode.Text:
+		return plan.Schema{}, fmt.Errorf("table %s cannot be written as text; set format to 'json' or 'csv'", t.name)
+	case strings.ContainsAny(t.path, "*?"):
+		return plan.Schema{}, fmt.Errorf("table %s cannot be written: its path is a pattern, not one file", t.name)
+	case t.spec.Encoding != nil || t.spec.Decimal == ',' || t.spec.TimePattern != nil:
+		return plan.Schema{}, fmt.Errorf("table %s cannot be written: encoding, decimal and time_format apply only to reading", t.name)
+	case t.spec.Inferred:
+		return plan.Schema{}, nil
+	}
+	return plan.Schema{Columns: t.spec.Columns}, nil
+}
+
+// OpenSink starts writing rows with the given columns. A file is replaced or, if resume is set, appended to.
+func (t *Table) OpenSink(columns []batch.Column, resume bool) (Sink, error) {
+	if _, err := t.SinkSchema(); err != nil {
+		return nil, err
+	}
+	named, delimiter := decode.FormatOf(t.path)
+	style := format.JSONLines
+	if cmp.Or(t.spec.Format, named) == decode.CSV {
+		style = format.CSV
+	}
+	options := format.WriterOptions{
+		NoHeader:       t.spec.Header == decode.NoHeader,
+		NoFormulaGuard: t.noFormulaGuard,
+		Delimiter:      cmp.Or(t.spec.Delimiter, delimiter),
+	}
+	if t.traits.Connector == stdoutConnector {
+		return &sink{Writer: format.NewWriter(t.env.Stdout, style, columns, options)}, nil
+	}
+	file, size, err := t.env.create(t.path, resume)
+	if err != nil {
+		return nil, err
+	}
+	options.NoHeader = options.NoHeader || size > 0
+	s := &sink{file: file}
+	var to io.Writer = file
+	if strings.EqualFold(filepath.Ext(t.path), ".gz") {
+		s.packer = gzip.NewWriter(file)
+		to = s.packer
+	}
+	s.Writer = format.NewWriter(to, style, columns, options)
+	return s, nil
+}
+
+// create opens a file for writing, with the folders above it, and returns how much it holds.
+func (e Env) create(path string, resume bool) (file *os.File, size int64, err error) {
+	flags := os.O_WRONLY | os.O_CREATE | os.O_APPEND
+	if !resume {
+		flags |= os.O_TRUNC
+	}
+	err = e.within(path, func(in folder, name string) (err error) {
+		if info, err := in.Stat(name); err == nil && resume {
+			size = info.Size()
+		}
+		if err := in.MkdirAll(filepath.Dir(name), 0o777); err != nil {
+			return err
+		}
+		file, err = in.OpenFile(name, flags, 0o666)
+		return err
+	})
+	return file, size, err
+}
+
+type sink struct {
+	format.Writer
+	// file is nil for standard output, and packer without gzip.
+	file   *os.File
+	packer *gzip.Writer
+}
+
+func (s *sink) Flush() error {
+	if err := s.Writer.Flush(); err != nil || s.packer == nil {
+		return err
+	}
+	return s.packer.Flush()
+}
+
+func (s *sink) Close() error {
+	err := s.Writer.Flush()
+	if s.packer != nil {
+		err = cmp.Or(err, s.packer.Close())
+	}
+	if s.file != nil {
+		err = errors.Join(err, s.file.Close())
+	}
+	return err
+}

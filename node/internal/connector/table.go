@@ -1,0 +1,213 @@
+package connector
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/format/decode"
+	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/internal/suggest"
+)
+
+// Env is what tables may touch.
+type Env struct {
+	// Dir is where relative paths start. Empty means the working directory.
+	Dir string
+	// Confined says that paths must stay inside Dir, symbolic links included.
+	Confined bool
+	// Stdin and Stdout are nil where tables may not use them.
+	Stdin  io.Reader
+	Stdout io.Writer
+	// Lookup gives the value of ${NAME} in an option.
+	Lookup func(name string) (string, bool)
+}
+
+// Traits is what the runtime must know of a table besides its columns.
+type Traits struct {
+	// Paced says that rows are due at set times, so that any reader sees the same.
+	Paced bool
+	// Once says that only one reader can ever be opened.
+	Once bool
+	// SkipFaults says that malformed rows are counted and passed over, and stop nothing.
+	SkipFaults bool
+	SinkOnly   bool
+	// Share holds the names of sites, or only "all".
+	Share     []string
+	Connector string
+	Watermark *plan.Watermark
+}
+
+// The connectors.
+const (
+	fileConnector      = "file"
+	stdinConnector     = "stdin"
+	stdoutConnector    = "stdout"
+	generatorConnector = "generator"
+)
+
+// Table is a valid definition of a table. It is safe for concurrent use.
+type Table struct {
+	name   string
+	env    Env
+	traits Traits
+	spec   decode.Spec
+	// unreadable is why no columns could be inferred. The table may still be a sink.
+	unreadable error
+
+	path      string
+	follow    bool
+	rate      int64
+	loop      bool
+	stepRows  int64
+	blockRows int
+
+	noFormulaGuard bool
+
+	stdin     *stdin
+	generator *generator
+}
+
+// Define checks a table's options, and infers its columns if it declares none;
+// otherwise it touches no file. Wrong options give a *plan.OptionError. A file
+// that cannot be read is left for Check to report, since it may be a sink.
+//
+// To infer the columns of standard input, Define waits for its first rows and
+// keeps them for the table's reader.
+func Define(def plan.Table, env Env) (*Table, error) {
+	t := &Table{name: def.Name, env: env, spec: decode.Spec{Columns: def.Columns}}
+	if def.Watermark != nil {
+		t.spec.TimeColumn = def.Watermark.Column
+	}
+	if err := t.configure(def.Options); err != nil {
+		return nil, err
+	}
+	if t.traits.Connector == stdinConnector {
+		t.stdin = newStdin(env.Stdin, &t.spec)
+	}
+	if len(t.spec.Columns) == 0 && !t.traits.SinkOnly {
+		t.spec.Inferred = true
+		t.spec.Columns, t.unreadable = t.infer()
+	}
+	if def.Watermark != nil && len(t.spec.Columns) > 0 {
+		c := batch.FindColumn(t.spec.Columns, def.Watermark.Column)
+		if c < 0 {
+			return nil, fmt.Errorf("the watermark is for %q, which is not a column of %s%s",
+				def.Watermark.Column, t.name, suggest.Hint(def.Watermark.Column, columnNames(t.spec.Columns)))
+		}
+		if column := t.spec.Columns[c]; column.Type != batch.Timestamp {
+			return nil, fmt.Errorf("the watermark is for %q, which is a %v; declare it as a TIMESTAMP", column.Name, column.Type)
+		}
+		t.traits.Watermark = &plan.Watermark{Column: t.spec.Columns[c].Name, Delay: def.Watermark.Delay}
+	}
+	return t, nil
+}
+
+// FromPath defines the table of FROM 'path', and checks that it can be read.
+func FromPath(path string, env Env) (*Table, error) {
+	t, err := Define(plan.Table{Name: path, Options: []plan.Option{{Key: "path", Value: path}}}, env)
+	if wrong := (*plan.OptionError)(nil); errors.As(err, &wrong) {
+		return nil, errors.New(wrong.Message)
+	}
+	if err == nil {
+		err = t.Check()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+func columnNames(columns []batch.Column) []string {
+	names := make([]string, len(columns))
+	for i, c := range columns {
+		names[i] = c.Name
+	}
+	return names
+}
+
+func (t *Table) infer() ([]batch.Column, error) {
+	var inference decode.Inference
+	source, sample := t.path, t.sampleFiles
+	if t.stdin != nil {
+		source, sample = stdinName, t.stdin.sample
+	}
+	if err := sample(&inference); err != nil {
+		return nil, err
+	}
+	columns, err := inference.Columns()
+	if len(columns) == 0 && err == nil {
+		err = fmt.Errorf("%s has no rows to infer columns from; declare the columns in CREATE TABLE", source)
+	}
+	return columns, err
+}
+
+// Check reports why the table cannot be read now. A missing file wraps fs.ErrNotExist.
+func (t *Table) Check() error {
+	switch {
+	case t.traits.SinkOnly:
+		return fmt.Errorf("table %s writes to standard output, and cannot be read", t.name)
+	case t.unreadable != nil:
+		return t.unreadable
+	case t.traits.Connector != fileConnector || t.follow:
+		return nil
+	}
+	paths, err := t.env.find(t.path)
+	if err != nil {
+		return err
+	}
+	file, err := t.env.open(paths[0])
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+// Schema describes the table as a source.
+func (t *Table) Schema() plan.Schema {
+	schema := plan.Schema{Columns: t.spec.Columns, Live: t.live()}
+	if t.traits.Watermark != nil {
+		schema.TimeColumn = t.traits.Watermark.Column
+	}
+	return schema
+}
+
+func (t *Table) live() bool { return t.rate > 0 || t.follow || t.traits.Connector == stdinConnector }
+
+// Traits returns the table's traits, which the caller must not change.
+func (t *Table) Traits() Traits { return t.traits }
+
+// Open starts a reader.
+func (t *Table) Open(start Start) (Reader, error) {
+	if err := t.Check(); err != nil {
+		return nil, err
+	}
+	if start.Warn == nil {
+		start.Warn = func(string) {}
+	}
+	switch {
+	case t.generator != nil:
+		return t.openGenerator(start), nil
+	case t.stdin != nil:
+		return t.stdin.open(t.blockRows, start)
+	case t.follow:
+		return &follower{table: t, warn: start.Warn}, nil
+	}
+	files, err := t.openFiles(start.Warn)
+	if err != nil {
+		return nil, err
+	}
+	if t.rate > 0 {
+		return t.openReplay(files, start), nil
+	}
+	return &fileReader{files: files}, nil
+}
+
+// NewDecoder returns a decoder for the blocks of any of the table's readers.
+func (t *Table) NewDecoder() Decoder {
+	if t.generator != nil {
+		return t.generator.newDecoder()
+	}
+	return new(textDecoder)
+}
