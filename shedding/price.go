@@ -2,54 +2,96 @@ package shedding
 
 import "math"
 
+// Changing these calls for a run of the simulator's experiments.
 const (
-	leaning   = 0.3  // how hard a query leans away from its dearer points
-	priceGain = 0.5  // the share of the mean excess that the price sheds in a round
-	maxExcess = 5    // bounds the effect of a false report
-	maxPrice  = 100  // keeps dearness within what a Part can carry
-	looseness = 1.05 // a point within this factor of its floor rests on it
+	leaning      = 0.3  // how hard a query leans away from its dearer points
+	maxExcess    = 5    // bounds the effect of a false report
+	looseness    = 1.05 // a point within this factor of its floor rests on it
+	restingShare = 0.3  // a resting point seldom moves, so the loose ones close more of a gap
+
+	priceGain = 0.75  // the share of its distance from its neighbours' that a price closes
+	priceLeak = 0.001 // only differences matter, so this keeps prices near a newcomer's 0
+	maxPrice  = 100
+
+	blamePower = 3    // how sharply decoding is charged to a table's highest keep rates
+	blameGain  = 0.2  // how fast that charge becomes lasting
+	blameLeak  = 0.04 // and how fast it is forgiven
+	maxBlame   = 200
 )
 
 // prices tells a query where its SIC is cheapest. A point's dearness is the log
 // of its cost for a unit of SIC, plus the log price of this node's CPU. At the
 // optimum, all of a query's loose points are equally dear.
 type prices struct {
-	price float64
-	own   []Part // for each query, its loose points here
+	price  float64
+	costs  []float64 // for each point, its dearness without the price
+	blames []float64 // for each table, the sum over its points
 }
 
-func (c *prices) dear(p *Point) float64 { return math.Log(max(p.Cost, tiny)/p.Worth) + c.price }
+func (c *prices) dear(point int) float64 { return c.costs[point] + c.price }
 
 func loose(p *Point, floor float64) bool { return p.Keep > looseness*floor && p.Keep < p.Ceiling }
 
-// lean sets the factor on each point's target, and moves the price.
-func (c *prices) lean(r *Round, views []view, floors, leans []float64) {
-	c.own = resized(c.own, len(r.Queries))
-	clear(c.own)
-	for i := range r.Points {
-		if p := &r.Points[i]; loose(p, floors[i]) {
-			c.own[p.Query].Loose++
-			c.own[p.Query].Dear += c.dear(p)
-		}
-	}
-	var pull, count float64
+// survey finds each point's dearness, and each query's loose points.
+func (c *prices) survey(r *Round, views []view, floors []float64) {
+	c.blame(r)
 	for i := range r.Points {
 		p := &r.Points[i]
-		v, own := &views[p.Query], &c.own[p.Query]
-		n := own.Loose + v.others.Loose
+		cost := p.Cost
+		if sum := c.blames[p.Table]; sum > 0 {
+			cost += r.Tables[p.Table].Decode * c.costs[i] / sum
+		}
+		c.costs[i] = math.Log(max(cost, tiny) / p.Worth)
+		if loose(p, floors[i]) {
+			views[p.Query].own.Loose++
+			views[p.Query].own.Dear += c.dear(i)
+		}
+	}
+}
+
+// blame leaves in costs each point's weight in its table's decoding. At the
+// optimum the points with the highest keep rate share all of it, in whatever
+// parts keep them level; the lasting weights find those parts, as in the
+// exponential method of multipliers.
+func (c *prices) blame(r *Round) {
+	c.costs, c.blames = resized(c.costs, len(r.Points)), resized(c.blames, len(r.Tables))
+	clear(c.blames)
+	tops := r.clearedTops()
+	for i := range r.Points {
+		p := &r.Points[i]
+		tops[p.Table] = max(tops[p.Table], p.Keep)
+	}
+	for i := range r.Points {
+		p := &r.Points[i]
+		if r.Tables[p.Table].Decode == 0 {
+			continue
+		}
+		now := blamePower * math.Log(p.Keep/tops[p.Table])
+		p.Memo[memoBlame] = clamp((1-blameLeak)*p.Memo[memoBlame]+blameGain*now, -maxBlame, 0)
+		c.costs[i] = math.Exp(now + p.Memo[memoBlame])
+		c.blames[p.Table] += c.costs[i]
+	}
+}
+
+// lean sets the factor on each point's target, and moves the price.
+func (c *prices) lean(r *Round, views []view, floors, leans []float64) {
+	// The price changes a point's excess only as far as its query is loose elsewhere.
+	var pull, leverage float64
+	for i := range r.Points {
+		p := &r.Points[i]
+		v := &views[p.Query]
+		n := float64(v.own.Loose + v.others.Loose)
 		if n == 0 {
 			continue
 		}
-		excess := clamp(c.dear(p)-(own.Dear+v.others.Dear)/float64(n), -maxExcess, maxExcess)
+		excess := clamp(c.dear(i)-(v.own.Dear+v.others.Dear)/n, -maxExcess, maxExcess)
 		leans[i] = math.Exp(-leaning * excess)
-		if loose(p, floors[i]) {
+		if v.others.Loose > 0 && loose(p, floors[i]) {
 			pull += v.gain * excess
-			count++
+			leverage += float64(v.others.Loose) / n
 		}
 	}
-	if count > 0 {
-		c.price = clamp(c.price-priceGain*pull/count, -maxPrice, maxPrice)
-	}
+	c.price = clamp((1-priceLeak)*c.price-priceGain*pull/max(leverage, 1), -maxPrice, maxPrice)
 }
 
 // publish puts the loose points into the parts.
@@ -58,7 +100,7 @@ func (c *prices) publish(r *Round, floors []float64) {
 		if p := &r.Points[i]; loose(p, floors[i]) {
 			part := &r.Queries[p.Query].Part
 			part.Loose++
-			part.Dear += c.dear(p)
+			part.Dear += c.dear(i)
 		}
 	}
 }

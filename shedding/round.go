@@ -62,7 +62,7 @@ type Point struct {
 	Ceiling      float64 // the highest keep rate that is of use downstream; 0 means 1
 
 	Keep float64    // in: the keep rate now, or 0 if new; out: the next
-	Memo [2]float64 // the policy's own, carried from round to round
+	Memo [4]float64 // the policy's own, carried from round to round
 }
 
 // Step runs one round. It brings the inputs into range, starts new points at an
@@ -70,18 +70,21 @@ type Point struct {
 // does, every Keep is then positive and at most its Ceiling, and 1 if Exact.
 func (r *Round) Step(policy Policy) {
 	r.tidy()
+	for i := range r.Queries {
+		r.Queries[i].Part = Part{}
+	}
 	share := r.evenShare()
 	for i := range r.Points {
 		p := &r.Points[i]
 		if !(p.Keep > 0) {
 			p.Keep = share * r.Queries[p.Query].Weight
 		}
-		p.Keep = r.allowed(p)
+		p.Keep = r.allowed(p, p.Keep)
 	}
 	policy.Decide(r)
 	for i := range r.Points {
 		p := &r.Points[i]
-		p.Keep = r.allowed(p)
+		p.Keep = r.allowed(p, p.Keep)
 		part := &r.Queries[p.Query].Part
 		part.SIC += p.Worth * p.Keep
 		part.Points++
@@ -103,12 +106,11 @@ func (r *Round) Load() float64 {
 // the capacity were split by weight alone. Max-min fairness without it would
 // starve big sources to feed small ones, and ruin the estimates.
 func (r *Round) Floors(to []float64) []float64 {
-	r.tidyInputs()
+	r.tidy()
 	share := r.evenShare()
 	for i := range r.Points {
-		p := r.Points[i]
-		p.Keep = r.Floor * min(1, share*r.Queries[p.Query].Weight)
-		to = append(to, r.allowed(&p))
+		p := &r.Points[i]
+		to = append(to, r.allowed(p, r.Floor*min(1, share*r.Queries[p.Query].Weight)))
 	}
 	return to
 }
@@ -138,22 +140,16 @@ func (r *Round) evenShare() float64 {
 	return max(left, 0) / demand
 }
 
-// allowed returns the keep rate nearest to p's that it may have.
-func (r *Round) allowed(p *Point) float64 {
+// allowed returns the keep rate nearest to keep that p may have.
+func (r *Round) allowed(p *Point, keep float64) float64 {
 	if r.Queries[p.Query].Exact {
 		return 1
 	}
-	return clamp(p.Keep, min(leastKeep, p.Ceiling), p.Ceiling)
+	return clamp(keep, min(leastKeep, p.Ceiling), p.Ceiling)
 }
 
+// tidy brings the inputs into range.
 func (r *Round) tidy() {
-	r.tidyInputs()
-	for i := range r.Queries {
-		r.Queries[i].Part = Part{}
-	}
-}
-
-func (r *Round) tidyInputs() {
 	r.Capacity, r.Floor = clamp(r.Capacity, 0, huge), clamp(r.Floor, 0, 1)
 	for i := range r.Tables {
 		r.Tables[i].Decode = clamp(r.Tables[i].Decode, 0, huge)
