@@ -32,12 +32,12 @@ func arithmetic() table {
 			def(interval, strict(multiplyInts), bigint, interval),
 		},
 		"/": {
-			def(bigint, strict(divideInts), bigint, bigint),
+			def(bigint, dividing(divideInts), bigint, bigint),
 			def(double, strict(divideFloats), double, double),
 			def(interval, strict(divideInts), interval, bigint),
 		},
 		"%": {
-			def(bigint, strict(remainderInts), bigint, bigint),
+			def(bigint, dividing(remainderInts), bigint, bigint),
 			def(double, binary(remainderFloat), double, double),
 		},
 		"neg": {
@@ -123,6 +123,34 @@ func multiplyInts(out *batch.Vector, args []*batch.Vector) error {
 		results[i] = product
 	}
 	return nil
+}
+
+// dividing builds / or %. With a constant divisor it multiplies by the reciprocal,
+// which is exact within 32 bits and several times as fast as a division.
+func dividing(general kernel) builder {
+	return func(c *call) (node, error) {
+		by := c.Args[1]
+		if !isLiteral(by) || by.Literal.Null || by.Literal.Int < 2 || by.Literal.Int > math.MaxUint32 {
+			return c.strict(c.nodes, general), nil
+		}
+		divisor, remainder := by.Literal.Int, c.Func == "%"
+		reciprocal := math.MaxUint64/uint64(divisor) + 1
+		return c.strict(c.nodes[:1], func(out *batch.Vector, args []*batch.Vector) error {
+			results := out.Ints
+			for i, x := range args[0].Ints[:len(results)] {
+				high, _ := bits.Mul64(reciprocal, uint64(x))
+				result := int64(high)
+				if uint64(x) > math.MaxUint32 {
+					result = x / divisor
+				}
+				if remainder {
+					result = x - result*divisor
+				}
+				results[i] = result
+			}
+			return nil
+		}), nil
+	}
 }
 
 func divideInts(out *batch.Vector, args []*batch.Vector) error {

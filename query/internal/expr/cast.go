@@ -248,7 +248,7 @@ func parseInt(s string) (int64, error) {
 func parseFloat(s string) (float64, error) {
 	// The first test spares most text the cost of an error, and the second
 	// refuses Go's own spellings.
-	if s == "" || !strings.Contains("0123456789+-.nNiI", s[:1]) || strings.ContainsAny(s, "xX_") {
+	if s == "" || !strings.ContainsAny(s[:1], "0123456789+-.nNiI") || strings.ContainsAny(s, "xX_") {
 		return 0, errNotNumber
 	}
 	x, err := strconv.ParseFloat(s, 64)

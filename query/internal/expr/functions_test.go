@@ -137,7 +137,8 @@ func check(t *testing.T, examples []example) {
 		for _, asColumns := range []bool{false, true} {
 			got := outcome(t, x.expr, asColumns)
 			part, fails := strings.CutPrefix(x.want, "!")
-			if fails && !(strings.HasPrefix(got, "error: ") && strings.Contains(got, part)) || !fails && got != x.want {
+			refused := fails && strings.HasPrefix(got, "error: ") && strings.Contains(got, part)
+			if got != x.want && !refused {
 				t.Errorf("%v (as columns: %v) = %.300s, want %s", x.expr, asColumns, got, x.want)
 			}
 		}
@@ -188,7 +189,7 @@ func TestOperators(t *testing.T) {
 		{f("coalesce", nil, 2, f("/", 1, 0)), "2"},
 		{f("greatest", 1, 3.5, 2), "3.5"},
 		{f("least", "b", nil), "NULL"},
-		{f("lenght", "a"), `!unknown function "lenght"; did you mean "length"?`},
+		{f("lengh", "a"), `!unknown function "lengh"; did you mean "length"?`},
 		{f("now"), "!_time"},
 		{f("upper", 1), "!UPPER cannot take (BIGINT); it takes (VARCHAR)"},
 	})

@@ -20,7 +20,7 @@ func drawValue(t *rapid.T, of batch.Type) batch.Value {
 	v := batch.Value{Null: rapid.IntRange(0, 4).Draw(t, "null") == 4}
 	switch of {
 	case bigint:
-		v.Int = rapid.SampledFrom([]int64{1, 2, 0, -1, 3, -7, 1 << 32, most, fewest}).Draw(t, "int")
+		v.Int = rapid.SampledFrom([]int64{1, 2, 0, -1, 3, -7, 1<<32 - 1, 1 << 32, most, fewest}).Draw(t, "int")
 	case double:
 		v.Float = rapid.SampledFrom([]float64{1, 0, -2.5, 2, 1e9}).Draw(t, "float")
 	case varchar:
