@@ -98,6 +98,8 @@ func (f *Federation) replaceAdverts(adverts []Advert) (next advertSet, publicCha
 // takeAdverts takes in what r sent: all that this site may see if it came over
 // their link, and otherwise the public part.
 func (f *Federation) takeAdverts(r *remote, sent advertSet, overLink bool) error {
+	r.taking.Lock()
+	defer r.taking.Unlock()
 	f.writeMu.Lock()
 	f.mu.Lock()
 	last, linked := r.adverts, r.link != nil
@@ -125,6 +127,8 @@ func (f *Federation) takeAdverts(r *remote, sent advertSet, overLink bool) error
 
 // acknowledge tells r how far this site has taken in its adverts.
 func (f *Federation) acknowledge(r *remote) {
+	r.taking.Lock()
+	defer r.taking.Unlock()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if r.up {

@@ -49,9 +49,8 @@ type Config struct {
 // Handler receives a federation's events, between Run and the return of Close.
 //
 // LinkUp, Receive and LinkDown for one site are called in order, one at a time,
-// and at most one link to a site is up. All other calls may be concurrent. No
-// lock is held, so a handler may call any method but Close, Join and Advertise,
-// which wait for handlers.
+// and at most one link to a site is up. All other calls may be concurrent. A
+// handler may call any method but Close, Join and Advertise, which wait for handlers.
 type Handler interface {
 	// MembersChanged follows a change to the members or their adverts.
 	MembersChanged()
@@ -109,11 +108,14 @@ type Federation struct {
 	progress chan struct{}
 }
 
-// remote is another member. Federation.mu guards all but its first three fields.
+// remote is another member. Federation.mu guards its second group of fields.
 type remote struct {
 	site   string
 	offers chan *greeting // links that the site has begun to open
 	moved  chan struct{}  // the site has a new record
+	// taking is held until the handler has heard of new adverts, so that they are
+	// not acknowledged sooner. It comes before Federation.writeMu.
+	taking sync.Mutex
 
 	adverts advertSet
 	load    Load

@@ -111,9 +111,9 @@ func (f *Federation) admit(request joinRequest) verdict {
 	if err != nil || newcomer.federation != next.federation || !newcomer.selfSigned() {
 		return refusedUnknown
 	}
-	known := next.records[newcomer.site]
+	known, isKnown := next.records[newcomer.site]
 	switch {
-	case known.key == newcomer.key:
+	case isKnown && known.key == newcomer.key:
 		// It never got the first answer. Its first admission stands.
 		newcomer.inviter, newcomer.admission = known.inviter, known.admission
 	case time.Now().After(inv.expires):

@@ -1,0 +1,237 @@
+package federation
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+)
+
+func TestPayloadsArriveInOrder(t *testing.T) {
+	t.Parallel()
+	sites := startSites(t, "a", "b")
+	random, payloads := rand.New(rand.NewPCG(1, 2)), [][]byte{{}, make([]byte, maxPayload)}
+	for i := range 5000 {
+		payloads = append(payloads, bytes.Repeat(fmt.Append(nil, i), 1+random.IntN(1<<random.IntN(12))))
+	}
+	wantError(t, sites[0].link("b").Send(make([]byte, maxPayload+1)), "limit")
+	for _, payload := range payloads {
+		must(t, errors.Join(sites[0].link("b").Send(payload), sites[1].link("a").Send(payload)))
+	}
+	for i, s := range sites {
+		for n, got := range s.awaitReceived(sites[1-i].name, len(payloads)) {
+			if !bytes.Equal(got, payloads[n]) {
+				t.Fatalf("payload %d differs at %s", n, s.name)
+			}
+		}
+	}
+}
+
+func TestOverflowClosesTheLink(t *testing.T) {
+	l, payload := newLink("b", nil), make([]byte, maxPayload)
+	for range maxQueue/maxPayload - 1 {
+		must(t, l.Send(payload))
+	}
+	if err := l.Send(payload); !errors.Is(err, errOverflow) || l.Send(nil) == nil {
+		t.Errorf("got %v, and the link must stay closed", err)
+	}
+}
+
+// Both sides redial after each break, so their dials often cross.
+func TestLinkAndGossipComeBackAfterEveryBreak(t *testing.T) {
+	t.Parallel()
+	sites := startSites(t, "a", "b")
+	a, b := sites[0], sites[1]
+	a.Follow("b")
+	b.Follow("a")
+	for round := range 12 {
+		old, oldAtB := a.link("b"), b.link("a")
+		must(t, old.Send([]byte("refuse this")))
+		eventually(t, "the link is down", func() bool { return a.link("b") != old && b.link("a") != oldAtB })
+		wantError(t, old.Send(nil), "is down")
+		nudge(a.remoteOf(b.host.ID()).moved)
+		nudge(b.remoteOf(a.host.ID()).moved)
+		a.awaitGossip(b, fmt.Sprint(round))
+		b.awaitGossip(a, fmt.Sprint(round))
+		awaitMesh(t, a, b)
+	}
+}
+
+// Not parallel, so that no other test takes a port while its site is down.
+func TestRestart(t *testing.T) {
+	sites := startSites(t, "a", "b")
+	a, b := sites[0], sites[1]
+	must(t, a.Advertise([]Advert{{Name: "cpu", Body: []byte("1")}, {Name: "pay", Sites: []string{"b"}, Body: []byte("2")}}))
+	eventually(t, "b has the adverts", func() bool { return b.sees("a") == "cpu=1 pay=2" })
+	token, address := a.invite(1), a.Address()
+	a.stop()
+	b.stop()
+
+	b.start()
+	if b.member("a").Up || b.sees("a") != "cpu=1 pay=2" {
+		t.Errorf("while a is down, b sees %+v", b.member("a"))
+	}
+	a.start()
+	awaitMesh(t, a, b)
+	if a.Address() != address || b.sees("a") != "cpu=1 pay=2" {
+		t.Errorf("a is at %s, was at %s, and shows %q", a.Address(), address, b.sees("a"))
+	}
+	c := startSite(t, "c")
+	must(t, c.Join(t.Context(), token))
+	b.Follow("a")
+	b.awaitGossip(a, "before")
+
+	a.stop()
+	squatter, err := net.Listen("tcp", address)
+	must(t, err)
+	defer func() { must(t, squatter.Close()) }()
+	a.start() // on another port
+	awaitMesh(t, a, b, c)
+	b.awaitGossip(a, "after")
+	if got := b.members().records["a"].addresses; listAddresses(got) != a.Address() {
+		t.Errorf("b has a at %v, and not at %s", got, a.Address())
+	}
+}
+
+// relay passes TCP connections to a site, until it is muted. Then it swallows
+// their bytes and their end, as a stopped process or a dead line does.
+type relay struct {
+	net.Listener
+	muted atomic.Bool
+}
+
+type mutable struct {
+	io.Writer
+	muted *atomic.Bool
+}
+
+func (m mutable) Write(data []byte) (int, error) {
+	if m.muted.Load() {
+		return len(data), nil
+	}
+	return m.Writer.Write(data)
+}
+
+func startRelay(t *testing.T, to string) *relay {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	r := &relay{Listener: listener}
+	var work sync.WaitGroup
+	pipe := func(to, from net.Conn) {
+		defer context.AfterFunc(t.Context(), func() { _ = from.Close() })()
+		if _, _ = io.Copy(mutable{to, &r.muted}, from); r.muted.Load() {
+			<-t.Context().Done()
+		}
+		_ = to.Close()
+	}
+	work.Go(func() {
+		for in, err := r.Accept(); err == nil; in, err = r.Accept() {
+			out, err := net.Dial("tcp", to)
+			if err != nil {
+				_ = in.Close()
+				continue
+			}
+			work.Go(func() { pipe(in, out) })
+			work.Go(func() { pipe(out, in) })
+		}
+	})
+	t.Cleanup(func() {
+		_ = r.Close()
+		work.Wait()
+	})
+	return r
+}
+
+// startRelayed starts two sites that reach each other only through relays.
+func startRelayed(t *testing.T) (a, b *testSite, mute func(bool)) {
+	a, b = newSite(t, "a"), newSite(t, "b")
+	var relays []*relay
+	for _, s := range []*testSite{a, b} {
+		must(t, s.open("127.0.0.1:0"))
+		r := startRelay(t, s.Address())
+		relays, s.host.reachable = append(relays, r), []netip.AddrPort{netip.MustParseAddrPort(r.Addr().String())}
+		must(t, s.loadMembers(t.Context()))
+		s.Run()
+	}
+	must(t, b.Join(t.Context(), a.invite(1)))
+	awaitMesh(t, a, b)
+	return a, b, func(muted bool) {
+		for _, r := range relays {
+			r.muted.Store(muted)
+		}
+	}
+}
+
+func TestSilentSiteGoesDownAndComesBack(t *testing.T) {
+	t.Parallel()
+	a, b, mute := startRelayed(t)
+	a.Follow("b")
+	l := a.link("b")
+	mute(true)
+	must(t, l.Send(make([]byte, maxPayload)))                // which blocks the writer
+	must(t, b.Advertise([]Advert{{Name: "made-meanwhile"}})) // which must give up waiting
+	eventually(t, "both notice", func() bool { return a.link("b") == nil && b.link("a") == nil })
+	mute(false)
+	awaitMesh(t, a, b)
+	if got := a.sees("b"); got != "made-meanwhile=" {
+		t.Errorf("a sees %q", got)
+	}
+	a.awaitGossip(b, "back")
+}
+
+func TestRestartedSiteReplacesItsStaleLink(t *testing.T) {
+	t.Parallel()
+	a, b, mute := startRelayed(t)
+	a.Follow("b")
+	a.awaitGossip(b, "before")
+	stale := a.link("b")
+	mute(true)
+	b.stop()
+	b.start()
+	// Let b find a without the relay.
+	direct := a.members().records["a"].renewed(a.keys, []netip.AddrPort{a.host.address})
+	must(t, b.learn([]record{direct}))
+	eventually(t, "a has a new link", func() bool { return a.linkUps("b") > 1 })
+	// On a slow machine, the silence can be noticed first.
+	if err := stale.Send(nil); !errors.Is(err, errReplaced) && !strings.Contains(fmt.Sprint(err), "silent") {
+		t.Errorf("the stale link says %v", err)
+	}
+	a.awaitGossip(b, "after")
+}
+
+func TestMalformedFrameCostsTheLink(t *testing.T) {
+	t.Parallel()
+	sites := startSites(t, "a", "b")
+	a, b := sites[0], sites[1]
+	for _, kind := range []frameKind{frameRecords, frameAdverts, frameAck, frameHeartbeat, 99} {
+		l, atB := a.link("b"), b.link("a")
+		l.control(kind, []byte{0xff})
+		eventually(t, "the link is down", func() bool { return a.link("b") != l && b.link("a") != atB })
+		awaitMesh(t, a, b)
+	}
+}
+
+func BenchmarkLink(b *testing.B) {
+	for _, size := range []int{200, 64 << 10} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			sites, payload := startSites(b, "a", "b"), make([]byte, size)
+			l, burst := sites[0].link("b"), (8<<20)/size
+			b.SetBytes(int64(burst * size))
+			for b.Loop() {
+				for range burst {
+					must(b, l.Send(payload))
+				}
+				sites[1].awaitReceived("a", burst)
+				seen(sites[1], func() bool { clear(sites[1].received); return true })
+			}
+		})
+	}
+}
