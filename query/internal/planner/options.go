@@ -1,0 +1,103 @@
+package planner
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	_ "time/tzdata" // Zones must mean the same on machines that have no database of them.
+
+	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/internal/suggest"
+	"github.com/weir-stream/weir/query/internal/sql"
+)
+
+const utc = "UTC"
+
+// options adds those that only the planner needs.
+type options struct {
+	plan.Options
+	zone     string
+	stateTTL batch.Duration
+	// sheddingAt is the place of the shedding option, or 0.
+	sheddingAt int
+}
+
+func readOptions(given []sql.Option) (options, error) {
+	o := options{
+		Options: plan.Options{Weight: 1, MaxLag: 2 * batch.Second, Wait: 5 * batch.Second},
+		zone:    utc, stateTTL: batch.Day,
+	}
+	for _, option := range given {
+		var err error
+		switch text := strings.TrimSpace(option.Value); option.Key {
+		case "weight":
+			o.Weight, err = number(text, 0.001, 1e6)
+		case "min_sic":
+			o.MinSIC, err = number(text, 0, 1)
+		case "shedding":
+			o.Exact, err = isOff(text)
+			o.sheddingAt = option.At
+		case "max_lag":
+			o.MaxLag, err = duration(text, batch.Millisecond)
+		case "wait":
+			o.Wait, err = duration(text, 0)
+			o.WaitSet = true
+		case "state_ttl":
+			o.stateTTL, err = duration(text, 0)
+		case "time_zone":
+			o.zone, err = zone(text)
+		default:
+			known := []string{"weight", "min_sic", "shedding", "max_lag", "wait", "time_zone", "state_ttl"}
+			nearest, _ := suggest.Nearest(option.Key, known)
+			return o, sql.Errorf(option.At, "unknown query option %q: the nearest is %q, of %s", option.Key, nearest, strings.Join(known, ", "))
+		}
+		if err != nil {
+			return o, sql.Errorf(option.ValueAt, "option %s: %v", option.Key, err)
+		}
+	}
+	return o, nil
+}
+
+func number(text string, least, most float64) (float64, error) {
+	if x, err := strconv.ParseFloat(text, 64); err == nil && x >= least && x <= most {
+		return x, nil
+	}
+	return 0, fmt.Errorf("give a number from %g to %.0f", least, most)
+}
+
+func isOff(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "on", "true":
+		return false, nil
+	case "off", "false":
+		return true, nil
+	}
+	return false, errors.New("give 'on' or 'off'")
+}
+
+func duration(text string, least batch.Duration) (batch.Duration, error) {
+	const most = 3650 * batch.Day
+	if text == "0" {
+		text = "0s"
+	}
+	d, err := sql.ParseDuration(text)
+	if err == nil && (d < least || d > most) {
+		err = fmt.Errorf("give a length of time from %v to %d days", least.Std(), most/batch.Day)
+	}
+	return d, err
+}
+
+func zone(name string) (string, error) {
+	if strings.EqualFold(name, utc) {
+		return utc, nil
+	}
+	// These would mean something else at each site.
+	local := name == "" || name == "Local" || name == "localtime"
+	if _, err := time.LoadLocation(name); err != nil || local {
+		return "", fmt.Errorf("unknown time zone %.60q: give a name such as 'Europe/Berlin' or 'UTC'", name)
+	}
+	return name, nil
+}
