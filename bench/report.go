@@ -1,0 +1,42 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"runtime"
+	"slices"
+	"text/tabwriter"
+)
+
+func report(out io.Writer, engines []engine, results []result) error {
+	fmt.Fprintf(out, "\n%s/%s, %d cores", runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	for _, e := range engines {
+		fmt.Fprintf(out, "; %s %s", e.name, e.version)
+	}
+	fmt.Fprint(out, "\n\n")
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
+	fmt.Fprintln(table, "workload\tengine\tevents\trows out\tCPU s\tM events/CPU-s\tweir is\tpeak MB\tfirst result s\t")
+	for _, r := range results {
+		rate, ratio := "?", ""
+		if r.rate > 0 {
+			rate = fmt.Sprintf("%.3f", r.rate/1e6)
+		}
+		ours := slices.IndexFunc(results, func(other result) bool { return other.workload == r.workload && other.engine == "weir" })
+		if ours >= 0 && r.engine != "weir" && r.rate > 0 {
+			ratio = fmt.Sprintf("%.2fx", results[ours].rate/r.rate)
+		}
+		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%.2f\t%s\t%s\t%.0f\t%.3f\t\n",
+			r.workload, r.engine, r.events, r.rows, r.cpu.Seconds(), rate, ratio, float64(r.peakBytes)/1e6, r.first.Seconds())
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	fmt.Fprintln(out, "\nEvents are the rows of the tables that a query reads. \"weir is\" compares events per CPU-second.")
+	if slices.ContainsFunc(engines, func(e engine) bool { return e.warmsUp }) {
+		fmt.Fprintln(out, "Flink's rate is warm: the slope between half the input and all of it. Its other columns include start-up.")
+	}
+	if slices.ContainsFunc(results, func(r result) bool { return r.rate == 0 }) {
+		fmt.Fprintln(out, "A ? means that start-up hides the slope; raise -events.")
+	}
+	return nil
+}
