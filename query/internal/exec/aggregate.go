@@ -11,9 +11,14 @@ import (
 	"github.com/weir-stream/weir/query/internal/exec/state"
 )
 
-// maxPartialBytes is the state at which a partial aggregate sends all that it
-// holds. It bounds both a guest's memory and the size of a batch of states.
-const maxPartialBytes = 2 << 20
+const (
+	// maxPartialBytes is the state at which a partial aggregate sends all that it
+	// holds. It is lower with DISTINCT, since one group's set travels as one value.
+	maxPartialBytes  = 8 << 20
+	maxDistinctBytes = 4 << 20
+	// statesBatchBytes is the size that a batch of states aims to stay within.
+	statesBatchBytes = 512 << 10
+)
 
 // aggregate is every phase of an aggregation, over every window but a session.
 //
@@ -28,6 +33,8 @@ type aggregate struct {
 	router router
 	panes  panes[*groups]
 	meter  meter
+	// partialBytes is the most that a Partial holds.
+	partialBytes int
 	// slider combines panes into hopping windows, unless the phase is Partial.
 	slider *slider
 	// changed is for results without a window, which outlive their emission.
@@ -79,7 +86,7 @@ func (a *aggregate) add(b *batch.Batch, span batch.Span, rows []int32) error {
 	}
 	a.panes.measure(p)
 	switch {
-	case a.phase == plan.Partial && a.panes.bytes > maxPartialBytes:
+	case a.phase == plan.Partial && a.panes.bytes > a.partialBytes:
 		return a.panes.close(batch.MaxTime, a.sendStates)
 	case a.phase != plan.Partial && !a.router.windowed():
 		for _, id := range ids {
@@ -154,7 +161,8 @@ func (a *aggregate) complete(p operator.Progress) error {
 
 func (a *aggregate) sendStates(span batch.Span, g *groups) error {
 	b, keys := a.batch, len(a.keyer.types)
-	for ids := range slices.Chunk(state.Sequence(g.keys.Len()), emitRows) {
+	rows := max(1, min(emitRows, statesBatchBytes/(1+g.bytes()/g.keys.Len())))
+	for ids := range slices.Chunk(state.Sequence(g.keys.Len()), rows) {
 		b.Rows, b.Span = len(ids), span
 		g.keys.Columns(ids, b.Columns)
 		b.Columns[keys].Fill(batch.Int, batch.Value{}, len(ids))

@@ -47,15 +47,16 @@ type compiler struct {
 	env *operator.Env
 	// read compiles a leaf.
 	read         func(*plan.Read) (stream, error)
-	inFragment   bool
 	nodes, terms int
+	// guard is for fragments only.
+	guard *guard
 }
 
 // Fragment checks f and returns the operator that takes its scan's columns, and
 // the types that it pushes to out.
 func Fragment(f *plan.Fragment, env *operator.Env, out operator.Operator) (operator.Operator, []batch.Type, error) {
-	var in operator.Operator
-	s, err := compileFragment(f, env, &in)
+	in := &guard{memory: env.Memory}
+	s, err := compileFragment(f, env, in)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -63,7 +64,7 @@ func Fragment(f *plan.Fragment, env *operator.Env, out operator.Operator) (opera
 	return in, s.types, nil
 }
 
-func compileFragment(f *plan.Fragment, env *operator.Env, in *operator.Operator) (stream, error) {
+func compileFragment(f *plan.Fragment, env *operator.Env, g *guard) (stream, error) {
 	if f == nil {
 		return stream{}, errors.New("the fragment is missing")
 	}
@@ -83,8 +84,8 @@ func compileFragment(f *plan.Fragment, env *operator.Env, in *operator.Operator)
 	if min(f.Scan.Grain, f.Scan.Reach) < 0 {
 		return stream{}, errors.New("the scan's grain and reach cannot be negative")
 	}
-	c := compiler{env: env, inFragment: true, read: func(*plan.Read) (stream, error) {
-		return stream{types: types, next: in, copies: 1, static: f.Scan.Static}, nil
+	c := compiler{env: env, guard: g, read: func(*plan.Read) (stream, error) {
+		return stream{types: types, next: &g.out, copies: 1, static: f.Scan.Static}, nil
 	}}
 	return c.node(f.Root, 0)
 }
@@ -98,7 +99,7 @@ func Home(q *plan.Query, env *operator.Env, out operator.Operator) ([]operator.O
 			return stream{}, fmt.Errorf("fragment %d does not exist, or is read twice", i)
 		}
 		// Only compiling a fragment tells what it gives.
-		s, err := compileFragment(&q.Fragments[i], env, new(operator.Operator))
+		s, err := compileFragment(&q.Fragments[i], env, &guard{})
 		inputs[i], types[i] = &input{}, s.types
 		s.next = &inputs[i].out
 		return s, err
@@ -154,7 +155,7 @@ func (c *compiler) checkShape(n *plan.Node) error {
 	switch {
 	case anywhere+atHome != 1:
 		return errors.New("a step of the plan must be exactly one known operator")
-	case c.inFragment && (atHome > 0 || n.Aggregate != nil && n.Aggregate.Phase != plan.Partial):
+	case c.guard != nil && (atHome > 0 || n.Aggregate != nil && n.Aggregate.Phase != plan.Partial):
 		return errors.New("a fragment may only read, filter, project, window, unnest and partially aggregate")
 	case n.Read != nil:
 		inputs = 0
@@ -217,6 +218,9 @@ func (c *compiler) count(exprs ...plan.Expr) error {
 			return fmt.Errorf("the plan's expressions have more than %d terms", maxTerms)
 		}
 		for i := range list {
+			if list[i].Func != "" {
+				c.guard.reserve(1)
+			}
 			pending = append(pending, list[i].Args)
 		}
 	}

@@ -80,7 +80,10 @@ func (c *compiler) aggregate(n *plan.Aggregate, in stream) (stream, error) {
 		return in.then(s, &s.link, types), nil
 	}
 	a := &aggregate{results: r, phase: n.Phase, keyer: k, calls: calls, meter: meter{memory: c.env.Memory}}
-	a.panes.create = a.newGroups
+	a.panes.create, a.partialBytes = a.newGroups, maxPartialBytes
+	if slices.ContainsFunc(resolved, func(call plan.AggregateCall) bool { return call.Distinct }) {
+		a.partialBytes = maxDistinctBytes
+	}
 	a.router, err = c.router(n.Window)
 	if g := a.router.grid; g != nil && g.slide < g.size && !in.partial {
 		a.slider = newSlider(g, keyTypes, calls)

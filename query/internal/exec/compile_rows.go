@@ -48,6 +48,7 @@ func (c *compiler) project(n *plan.Project, in stream) (stream, error) {
 	if len(plain.columns) == len(types) {
 		return in.then(plain, &plain.link, types), nil
 	}
+	c.guard.reserve(len(types))
 	return in.then(p, &p.link, types), nil
 }
 
@@ -67,7 +68,8 @@ func (c *compiler) window(n *plan.Window, in stream) (stream, error) {
 			"aggregate the windows directly, or use a longer slide", maxCopies)
 	}
 	types := appended(in.types, batch.Timestamp, batch.Timestamp)
-	w := &assignWindows{router: r, batch: batch.New(types)}
+	c.guard.reserve(len(types))
+	w := &assignWindows{guard: c.guard, router: r, batch: batch.New(types)}
 	return in.then(w, &w.link, types), nil
 }
 
@@ -92,7 +94,8 @@ func (c *compiler) unnest(n *plan.Unnest, in stream) (s stream, err error) {
 		return stream{}, fmt.Errorf("UNNEST cannot take values of %s from %s", n.Element, t)
 	}
 	raw, types := []batch.Type{batch.JSON}, appended(in.types, n.Element)
-	u := &unnest{keepEmpty: n.KeepEmpty, raw: batch.New(raw), batch: batch.New(types)}
+	c.guard.reserve(len(types))
+	u := &unnest{guard: c.guard, keepEmpty: n.KeepEmpty, raw: batch.New(raw), batch: batch.New(types)}
 	if u.array, err = c.expr(n.Array, in.types); err != nil {
 		return stream{}, err
 	}

@@ -46,7 +46,8 @@ func (ps *panes[T]) get(span batch.Span) *pane[T] {
 	p := ps.open[span]
 	if p == nil {
 		if n := len(ps.spare); n > 0 {
-			p, ps.spare = ps.spare[n-1], slices.Delete(ps.spare, n-1, n)
+			p, ps.spare[n-1] = ps.spare[n-1], nil
+			ps.spare = ps.spare[:n-1]
 		} else {
 			p = &pane[T]{held: ps.create()}
 		}

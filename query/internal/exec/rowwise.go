@@ -65,6 +65,7 @@ func (p *project) Push(b *batch.Batch) (err error) {
 // assignWindows is the Window node.
 type assignWindows struct {
 	link
+	guard  *guard
 	router router
 	batch  *batch.Batch
 	// rows lists the input row of each output row so far.
@@ -114,6 +115,9 @@ func (w *assignWindows) send(b *batch.Batch) error {
 	if len(w.rows) == 0 {
 		return nil
 	}
+	if err := w.guard.spend(len(w.rows)); err != nil {
+		return err
+	}
 	gather(w.batch.Columns, b, w.rows)
 	inherit(w.batch, b, w.rows)
 	err := w.out.Push(w.batch)
@@ -131,6 +135,7 @@ func (w *assignWindows) Advance(p operator.Progress) error {
 
 type unnest struct {
 	link
+	guard     *guard
 	array     expr.Evaluator
 	keepEmpty bool
 	// convert reads the one JSON column of raw.
@@ -176,6 +181,9 @@ func (u *unnest) elementsOf(arrays *batch.Vector, i int) []string {
 func (u *unnest) send(b *batch.Batch) (err error) {
 	if u.raw.Rows = len(u.rows); u.raw.Rows == 0 {
 		return nil
+	}
+	if err := u.guard.spend(len(u.rows)); err != nil {
+		return err
 	}
 	if u.batch.Columns[len(b.Columns)], err = u.convert.Eval(u.raw); err != nil {
 		return err

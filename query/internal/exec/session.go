@@ -190,11 +190,8 @@ func (s *sessions) sendClosed() error {
 		return err
 	}
 	s.states.Clear(s.ids)
-	for i, key := range keys {
-		// The session is nearly always its key's first.
-		list := s.ofKey[key]
-		list[slices.Index(list, s.ids[i])] = list[0]
-		if s.ofKey[key] = dropFirst(list); len(list) == 1 {
+	for _, key := range keys {
+		if s.ofKey[key] = dropFirst(s.ofKey[key]); len(s.ofKey[key]) == 0 {
 			s.keys.Delete(key)
 		}
 	}

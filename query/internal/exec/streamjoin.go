@@ -208,7 +208,7 @@ func (s *joinSide) add(key int32, row stamped, matched bool) {
 
 func (j *streamJoin) advance(side int, p operator.Progress) error {
 	before := j.progress.now
-	if p = j.progress.advance(side, p); before != batch.MinTime {
+	if p = j.progress.advance(side, p); before > 0 {
 		j.age += p.Now - before
 	}
 	for side := range j.sides {
