@@ -17,7 +17,10 @@ func (p *ramp) at(level float64) float64 { return clamp(p.base+p.slope*level, p.
 
 // A filler hands out a node's capacity in stages. Each stage aims the ramps and
 // raises the level; what it grants becomes the low end for the next.
-type filler struct{ ramps []ramp }
+type filler struct {
+	ramps     []ramp
+	topSlopes []float64 // for each table, of its highest ramp
+}
 
 // start grants every point the least that it may have, or everything if that
 // fits. It reports whether anything is left to decide.
@@ -31,7 +34,7 @@ func (f *filler) start(r *Round) bool {
 		}
 		f.ramps[i] = ramp{low: high, high: high, cost: p.Cost, table: p.Table}
 	}
-	if f.load(r, 0) <= r.Capacity {
+	if load, _ := f.load(r, 0); load <= r.Capacity {
 		return false
 	}
 	for i := range r.Points {
@@ -44,59 +47,84 @@ func (f *filler) start(r *Round) bool {
 }
 
 // raise grants the highest level, up to limit, that fits the capacity, and
-// reports whether that is the limit.
-func (f *filler) raise(r *Round, limit float64) bool {
-	level := f.search(r, limit)
+// returns it. A good guess saves time.
+func (f *filler) raise(r *Round, guess, limit float64) float64 {
+	level := f.search(r, guess, limit)
 	for i := range f.ramps {
 		f.ramps[i].low = f.ramps[i].at(level)
 	}
-	return level == limit
+	return level
 }
 
-// search finds the level. Load is piecewise linear in it, so interpolation ends
-// in a few passes; every other step bisects, in case it does not.
-func (f *filler) search(r *Round, limit float64) float64 {
-	over := f.load(r, limit) - r.Capacity
-	if over <= 0 {
-		return limit
-	}
-	low, high := 0.0, 0.0
-	for i := range f.ramps {
-		if p := &f.ramps[i]; p.slope > 0 {
-			low, high = min(low, (p.low-p.base)/p.slope), max(high, (p.high-p.base)/p.slope)
-		}
-	}
-	if high < limit {
-		over = f.load(r, high) - r.Capacity
-	}
-	high = min(high, limit)
-	under := r.Capacity - f.load(r, low)
+// grant raises the level towards 1, and reports whether it got there.
+func (f *filler) grant(r *Round) bool { return f.raise(r, 1, 1) == 1 }
+
+// search finds the level. Load is piecewise linear in it, so Newton's method ends
+// in a few passes; bisection takes over when it strays or dawdles.
+func (f *filler) search(r *Round, guess, limit float64) float64 {
 	slack := 1e-6 * r.Capacity
-	for step := 0; step < 128 && under > slack; step++ {
-		level := low + (high-low)*(under-slack/2)/(under+over)
-		if step%2 == 1 {
-			level = math.Sinh((math.Asinh(low) + math.Asinh(high)) / 2) // the bounds may be far apart
+	level, low, high := guess, 0.0, limit
+	for pass := range 100 {
+		load, slope := f.load(r, level)
+		spare := r.Capacity - load
+		if spare >= 0 && (spare <= slack || level == limit) {
+			return level
 		}
-		if excess := f.load(r, level) - r.Capacity; excess > 0 {
-			high, over = level, excess
+		if pass == 0 {
+			low, high = f.span()
+			if least, _ := f.load(r, low); least > r.Capacity-slack {
+				return low
+			}
+			high = min(high, limit)
+		}
+		if spare >= 0 {
+			low = max(low, level)
 		} else {
-			low, under = level, -excess
+			high = min(high, level)
+		}
+		level += (spare - slack/2) / slope
+		if !(level > low && level < high) || pass%8 == 7 {
+			level = math.Sinh((math.Asinh(low) + math.Asinh(high)) / 2) // the bounds may be far apart
 		}
 	}
 	return low
 }
 
-func (f *filler) load(r *Round, level float64) float64 {
-	tops, load := r.clearedTops(), 0.0
+// span returns levels at which every ramp is at its low end, and at its high end.
+func (f *filler) span() (low, high float64) {
 	for i := range f.ramps {
-		p := &f.ramps[i]
-		keep := p.at(level)
-		load += p.cost * keep
-		if keep > tops[p.table] {
-			tops[p.table] = keep
+		if p := &f.ramps[i]; p.slope > 0 {
+			if from := (p.low - p.base) / p.slope; from < low {
+				low = from
+			}
+			if to := (p.high - p.base) / p.slope; to > high {
+				high = to
+			}
 		}
 	}
-	return load + r.decoding(tops)
+	return low, high
+}
+
+// load returns the cost of a level, and how fast it grows there.
+func (f *filler) load(r *Round, level float64) (load, slope float64) {
+	tops := r.clearedTops()
+	f.topSlopes = resized(f.topSlopes, len(tops))
+	clear(f.topSlopes)
+	for i := range f.ramps {
+		p := &f.ramps[i]
+		keep, rise := p.base+p.slope*level, p.slope
+		if !(keep > p.low) {
+			keep, rise = p.low, 0
+		} else if keep >= p.high {
+			keep, rise = p.high, 0
+		}
+		load += p.cost * keep
+		slope += p.cost * rise
+		if keep > tops[p.table] {
+			tops[p.table], f.topSlopes[p.table] = keep, rise
+		}
+	}
+	return load + r.decoding(tops), slope + r.decoding(f.topSlopes)
 }
 
 // finish makes what was granted the points' keep rates.

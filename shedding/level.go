@@ -12,6 +12,7 @@ type leveller struct {
 	prices *prices
 	plan   plan
 	fill   filler
+	last   float64   // the level of the last round
 	views  []view    // for each query
 	floors []float64 // for each point
 	leans  []float64 // for each point, the factor on its query's target
@@ -55,9 +56,9 @@ func (l *leveller) level(r *Round) {
 		l.pace(r, 1)
 	}
 	l.aim(r, func(q *Query) float64 { return q.MinSIC })
-	if l.fill.raise(r, 1) && l.grantFloors(r) {
+	if l.fill.grant(r) && l.grantFloors(r) {
 		l.aim(r, func(q *Query) float64 { return q.Weight })
-		l.fill.raise(r, math.MaxFloat32)
+		l.last = l.fill.raise(r, l.last, math.MaxFloat32)
 	}
 	l.fill.finish(r)
 	if l.prices != nil {
@@ -74,11 +75,11 @@ func (l *leveller) fit(r *Round) {
 			owed := min(1, r.Queries[p.Query].MinSIC/max(l.views[p.Query].sic, tiny))
 			l.fill.ramps[i].aim(0, owed*p.Keep)
 		}
-		if l.fill.raise(r, 1) && l.grantFloors(r) {
+		if l.fill.grant(r) && l.grantFloors(r) {
 			for i := range l.plan.Points {
 				l.fill.ramps[i].aim(0, l.plan.Points[i].Keep)
 			}
-			l.fill.raise(r, 1/leastKeep)
+			l.fill.raise(r, 1, 1/leastKeep)
 		}
 	}
 	l.fill.finish(r)
@@ -143,5 +144,5 @@ func (l *leveller) grantFloors(r *Round) bool {
 	for i, floor := range l.floors {
 		l.fill.ramps[i].aim(0, floor)
 	}
-	return l.fill.raise(r, 1)
+	return l.fill.grant(r)
 }

@@ -72,7 +72,7 @@ func (p *random) Decide(r *Round) {
 		for i := range p.fill.ramps {
 			p.fill.ramps[i].aim(0, 1)
 		}
-		p.fill.raise(r, 1)
+		p.fill.grant(r)
 	}
 	p.fill.finish(r)
 }
