@@ -62,6 +62,7 @@ func validTime(t int64) bool {
 	return batch.Time(t) >= batch.FirstTimestamp && batch.Time(t) <= batch.LastTimestamp
 }
 
+//go:noinline
 func withinYears(run kernel) kernel {
 	return func(out *batch.Vector, args []*batch.Vector) error {
 		if run(out, args) != nil {
@@ -127,6 +128,8 @@ func multiplyInts(out *batch.Vector, args []*batch.Vector) error {
 
 // dividing builds / or %. With a constant divisor it multiplies by the reciprocal,
 // which is exact within 32 bits and several times as fast as a division.
+//
+//go:noinline
 func dividing(general kernel) builder {
 	return func(c *call) (node, error) {
 		by := c.Args[1]

@@ -45,6 +45,7 @@ func mirrored(op string) string {
 	return ""
 }
 
+//go:noinline
 func compare[T scalar](op string) kernel {
 	left, right := 0, 1
 	if op == ">" || op == ">=" {
@@ -133,6 +134,7 @@ func buildIn(c *call) (node, error) {
 	return typed(lenient, inList[int64], inList[float64], inList[string])(c)
 }
 
+//go:noinline
 func inSet[T scalar](list []plan.Expr) kernel {
 	// Up to this length, a scan beats a binary search.
 	const short = 8

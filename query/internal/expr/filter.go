@@ -78,6 +78,7 @@ func (f *Filter) Select(b *batch.Batch) ([]int32, error) {
 	return f.kept[:in.count], nil
 }
 
+//go:noinline
 func computed(condition node) step {
 	return func(in rows, kept []int32) (int, error) {
 		v, err := condition.eval(in)
@@ -94,6 +95,8 @@ func computed(condition node) step {
 }
 
 // fused compares a column with a constant in place.
+//
+//go:noinline
 func fused[T scalar](column int, op string, literal batch.Value) step {
 	bound := valueOf[T](literal)
 	return func(in rows, kept []int32) (int, error) {

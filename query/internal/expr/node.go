@@ -88,6 +88,9 @@ func (c *constant) eval(in rows) (*batch.Vector, error) {
 }
 
 // kernel fills out, which has its length already, from dense arguments.
+//
+// Functions that return a loop as a closure are marked noinline: in an inlined
+// copy the compiler leaves the loop's own small calls as calls, once for each row.
 type kernel func(out *batch.Vector, args []*batch.Vector) error
 
 // function computes all its arguments and then runs a kernel.

@@ -20,6 +20,8 @@ func settle(out *batch.Vector, i int, err error) error {
 
 // each1, each2 and each3 make strict kernels of functions of one row, which may
 // build text in the arena.
+//
+//go:noinline
 func each1[A, R scalar](a *arena, f func(*arena, A) (R, error)) kernel {
 	return func(out *batch.Vector, args []*batch.Vector) (err error) {
 		results, x := values[R](out), values[A](args[0])
@@ -35,6 +37,7 @@ func each1[A, R scalar](a *arena, f func(*arena, A) (R, error)) kernel {
 	}
 }
 
+//go:noinline
 func each2[A, B, R scalar](a *arena, f func(*arena, A, B) (R, error)) kernel {
 	return func(out *batch.Vector, args []*batch.Vector) (err error) {
 		results, x, y := values[R](out), values[A](args[0]), values[B](args[1])
@@ -50,6 +53,7 @@ func each2[A, B, R scalar](a *arena, f func(*arena, A, B) (R, error)) kernel {
 	}
 }
 
+//go:noinline
 func each3[A, B, C, R scalar](a *arena, f func(*arena, A, B, C) (R, error)) kernel {
 	return func(out *batch.Vector, args []*batch.Vector) (err error) {
 		results, x, y, z := values[R](out), values[A](args[0]), values[B](args[1]), values[C](args[2])
@@ -84,6 +88,8 @@ func over[A, R scalar](c *call, i int, f func(*arena, A) (R, error)) node {
 }
 
 // total1 and total2 build functions that cannot fail.
+//
+//go:noinline
 func total1[A, R scalar](f func(A) R) builder {
 	return strict(func(out *batch.Vector, args []*batch.Vector) error {
 		results, x := values[R](out), values[A](args[0])
@@ -96,6 +102,7 @@ func total1[A, R scalar](f func(A) R) builder {
 	})
 }
 
+//go:noinline
 func total2[A, B, R scalar](f func(A, B) R) builder {
 	return strict(func(out *batch.Vector, args []*batch.Vector) error {
 		results, x, y := values[R](out), values[A](args[0]), values[B](args[1])
