@@ -141,10 +141,13 @@ func (c *civil) scan(text string, order DateOrder) (DateOrder, error) {
 	if s.word("at") {
 		s.skip(" ")
 	}
-	if isDigit(s.peek()) && !c.scanClock(&s) {
-		return UnknownOrder, ErrNotTime
+	// Without a time of day, what looks like an offset is more often an hour or a serial number.
+	if isDigit(s.peek()) {
+		if !c.scanClock(&s) {
+			return UnknownOrder, ErrNotTime
+		}
+		c.scanZone(&s)
 	}
-	c.scanZone(&s)
 	if c.year < 0 {
 		s.skip(" ")
 		c.year = fullYear(s.number(4))
@@ -295,8 +298,9 @@ func (c *civil) scanZone(s *cursor) {
 			return
 		}
 		c.zoned, c.offset, *s = true, sign*(hours*3600+minutes*60), ahead
-		s.skip(" ")
-		*s = (*s)[len(s.letters()):]
+		if s.take(' ') && len(s.letters()) >= len("CET") {
+			*s = (*s)[len(s.letters()):]
+		}
 	}
 	if open := s.peek(); c.zoned && (open == '[' || open == '(') {
 		*s = (*s)[strings.IndexAny(string(*s), "])")+1:]

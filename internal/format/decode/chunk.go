@@ -46,7 +46,7 @@ func (c *Chunk) Reset() {
 }
 
 // Append copies at most count rows of from, starting with first, and returns
-// how many. That is 0 if c is full or holds rows of another file.
+// how many. That is 0 if c is full or holds rows of another file. From may be c.
 func (c *Chunk) Append(from *Chunk, first, count int) int {
 	if len(c.rows) > 0 && (c.layout != from.layout || c.overlong || from.overlong || len(c.data) >= chunkBytes) {
 		return 0

@@ -149,3 +149,25 @@ func (d *Decoder) fail(i, column int, value string, cause error) {
 	err.length = copy(err.value[:], value)
 	d.faults = append(d.faults, Fault{Row: d.first + i, Column: column, Err: err})
 }
+
+// Lines decodes JSON Lines that are made in memory, and so need no sample.
+type Lines struct {
+	chunk   Chunk
+	decoder Decoder
+}
+
+// NewLines returns a decoder of rows with the given columns. Name is for messages.
+func NewLines(name string, columns []batch.Column) *Lines {
+	l := &layout{name: name, spec: &Spec{Format: JSON, Columns: columns}, format: JSON}
+	for _, column := range columns {
+		l.columns = append(l.columns, convention{Column: column, mark: pointMark})
+	}
+	return &Lines{chunk: Chunk{layout: l}}
+}
+
+// Decode is Decoder.Decode for all the rows that write appends.
+func (l *Lines) Decode(write func(to []byte) []byte, into []*batch.Vector) []Fault {
+	l.chunk.data = write(l.chunk.data[:0])
+	frame(&l.chunk, 1, batch.MaxRows, true)
+	return l.decoder.Decode(&l.chunk, nil, into)
+}

@@ -81,7 +81,9 @@ func (f *framer) lines(most int) {
 		if first := text[start]; (first > ' ' && first != delimiter) || !isBlank(text[start:end], delimiter) {
 			f.add(start, end)
 		}
-		f.line += int64(breaks)
+		if f.line += int64(breaks); len(c.rows) < most {
+			f.plainLines(quote, most)
+		}
 	}
 }
 

@@ -153,7 +153,8 @@ func (s *sample) examineCSV(settled bool) (bool, error) {
 	if s.headless {
 		return true, s.goWithoutHeader(g, header)
 	}
-	if first := g.records[0]; header > 0 && g.matches < max(2, len(s.spec.Columns)) && slices.ContainsFunc(g.records[:header], record.hasData) {
+	sure := !s.spec.Inferred && g.matches >= max(2, len(s.spec.Columns))
+	if first := g.records[0]; !sure && slices.ContainsFunc(g.records[:header], record.hasData) {
 		s.warnf("%s: line %d is taken as the header, and the rows from line %d up to it are passed over; set skip_rows if that is wrong",
 			s.name, g.records[header].line, first.line)
 	}

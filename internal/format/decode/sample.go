@@ -50,7 +50,7 @@ func examine(name string, spec *Spec, raw []byte, ended bool) (*sample, error) {
 	case JSON:
 		s.document = isDocument(view(s.text))
 	case CSV:
-		if found, err := s.examineCSV(settled); !found {
+		if found, err := s.examineCSV(settled); !found || err != nil {
 			return nil, err
 		}
 	}

@@ -21,9 +21,6 @@ type Block struct {
 	chunk decode.Chunk
 }
 
-// Size returns the bytes of memory that the block holds.
-func (b *Block) Size() int { return b.chunk.Size() }
-
 // Arrival returns the _time of the block's i-th row. It never falls.
 func (b *Block) Arrival(i int) batch.Time {
 	if b.rate == 0 {
@@ -41,11 +38,16 @@ type textDecoder struct {
 }
 
 func (d *textDecoder) Decode(block *Block, rows []int32, into []*batch.Vector) []Fault {
-	d.faults = d.faults[:0]
-	for _, fault := range d.decoder.Decode(&block.chunk, rows, into) {
-		d.faults = append(d.faults, Fault(fault))
-	}
+	d.faults = convertFaults(d.faults, d.decoder.Decode(&block.chunk, rows, into))
 	return d.faults
+}
+
+func convertFaults(into []Fault, faults []decode.Fault) []Fault {
+	into = into[:0]
+	for _, fault := range faults {
+		into = append(into, Fault(fault))
+	}
+	return into
 }
 
 // sequence numbers the blocks of a reader that is not paced.

@@ -19,9 +19,11 @@ const (
 
 // generator makes rows whose values depend only on the seed, the column and the position.
 type generator struct {
-	rows   int64
-	seed   int64
-	fields []field
+	rows int64
+	seed int64
+	// nexmark is the kind of row, if it is not made of fields.
+	nexmark string
+	fields  []field
 }
 
 func (t *Table) configureGenerator(o *options) {
@@ -32,7 +34,7 @@ func (t *Table) configureGenerator(o *options) {
 		t.rate = cmp.Or(t.rate, usualRate)
 	}
 	if o.has("nexmark") {
-		o.fail("nexmark", "nexmark is not in this release")
+		t.configureNexmark(o)
 		return
 	}
 	columns := t.spec.Columns
@@ -149,8 +151,6 @@ func (r *pacedGenerator) Skip(until batch.Time) (int64, bool, error) {
 func (r *pacedGenerator) Through(now batch.Time) batch.Time {
 	return r.through(now, r.table.generator.rows)
 }
-
-func (g *generator) newDecoder() Decoder { return &generatorDecoder{generator: g} }
 
 type generatorDecoder struct {
 	*generator

@@ -66,9 +66,25 @@ func (t *tape) load(first, end int64) error {
 	return nil
 }
 
-// holding returns the piece that has a loaded row.
-func (t *tape) holding(row int64) *piece {
-	return t.pieces[sort.Search(len(t.pieces), func(i int) bool { return t.pieces[i].first > row })-1]
+// copyTo fills chunk with at most so many rows of a cycle whose next row is loaded.
+func (t *tape) copyTo(chunk *decode.Chunk, c cycle, most int) {
+	chunk.Reset()
+	for copied := 1; copied > 0 && chunk.Rows() < most; {
+		held := chunk.Rows()
+		if size := c.end - c.first; int64(held) >= size {
+			// The chunk has a whole round, and doubles faster from itself.
+			copied = chunk.Append(chunk, held%int(size), most-held)
+			continue
+		}
+		if c.row < t.pieces[0].first || c.row >= t.end {
+			return
+		}
+		from := t.pieces[sort.Search(len(t.pieces), func(i int) bool { return t.pieces[i].first > c.row })-1]
+		copied = chunk.Append(&from.chunk, int(c.row-from.first), int(min(int64(most-held), c.end-c.row)))
+		if c.row += int64(copied); c.row == c.end {
+			c.row = c.first
+		}
+	}
 }
 
 // replay reads files at a set rate.
@@ -136,20 +152,7 @@ func (r *replay) Next(now batch.Time, block *Block) (Status, error) {
 	if due == 0 {
 		return Idle, nil
 	}
-	block.chunk.Reset()
-	for from := r.tape.holding(c.row); block.chunk.Rows() < due; {
-		wanted := min(int64(due-block.chunk.Rows()), c.end-c.row)
-		copied := block.chunk.Append(&from.chunk, int(c.row-from.first), int(wanted))
-		if c.row += int64(copied); c.row == c.end {
-			c.row = c.first
-		}
-		if copied == 0 || c.row < r.tape.pieces[0].first || c.row >= r.tape.end {
-			break
-		}
-		if c.row < from.first || c.row >= from.first+int64(from.chunk.Rows()) {
-			from = r.tape.holding(c.row)
-		}
-	}
+	r.tape.copyTo(&block.chunk, c, due)
 	r.stamp(block, block.chunk.Rows())
 	return Framed, nil
 }

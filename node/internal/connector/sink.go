@@ -25,27 +25,33 @@ type Sink interface {
 	Close() error
 }
 
-// SinkSchema describes the table as a sink, or says why it cannot be one. It
-// has only declared columns: what a file holds now does not bind what replaces it.
-func (t *Table) SinkSchema() (plan.Schema, error) {
+// CheckSink reports why the table cannot be written.
+func (t *Table) CheckSink() error {
 	switch connector := t.traits.Connector; {
 	case connector != fileConnector && connector != stdoutConnector:
-		return plan.Schema{}, fmt.Errorf("table %s cannot be written: the %s connector only reads", t.name, connector)
+		return fmt.Errorf("table %s cannot be written: the %s connector only reads", t.name, connector)
 	case t.spec.Format == decode.Text:
-		return plan.Schema{}, fmt.Errorf("table %s cannot be written as text; set format to 'json' or 'csv'", t.name)
+		return fmt.Errorf("table %s cannot be written as text; set format to 'json' or 'csv'", t.name)
 	case strings.ContainsAny(t.path, "*?"):
-		return plan.Schema{}, fmt.Errorf("table %s cannot be written: its path is a pattern, not one file", t.name)
+		return fmt.Errorf("table %s cannot be written: its path is a pattern, not one file", t.name)
 	case t.spec.Encoding != nil || t.spec.Decimal == ',' || t.spec.TimePattern != nil:
-		return plan.Schema{}, fmt.Errorf("table %s cannot be written: encoding, decimal and time_format apply only to reading", t.name)
-	case t.spec.Inferred:
-		return plan.Schema{}, nil
+		return fmt.Errorf("table %s cannot be written: encoding, decimal and time_format apply only to reading", t.name)
 	}
-	return plan.Schema{Columns: t.spec.Columns}, nil
+	return nil
+}
+
+// SinkSchema describes the table as a sink. It has only declared columns, since
+// what a file holds now does not bind what replaces it.
+func (t *Table) SinkSchema() plan.Schema {
+	if t.spec.Inferred {
+		return plan.Schema{}
+	}
+	return plan.Schema{Columns: t.spec.Columns}
 }
 
 // OpenSink starts writing rows with the given columns. A file is replaced or, if resume is set, appended to.
 func (t *Table) OpenSink(columns []batch.Column, resume bool) (Sink, error) {
-	if _, err := t.SinkSchema(); err != nil {
+	if err := t.CheckSink(); err != nil {
 		return nil, err
 	}
 	named, delimiter := decode.FormatOf(t.path)

@@ -206,8 +206,12 @@ func (t *Table) Open(start Start) (Reader, error) {
 
 // NewDecoder returns a decoder for the blocks of any of the table's readers.
 func (t *Table) NewDecoder() Decoder {
-	if t.generator != nil {
-		return t.generator.newDecoder()
+	switch g := t.generator; {
+	case g == nil:
+		return new(textDecoder)
+	case g.nexmark != "":
+		return &nexmarkDecoder{generator: g, lines: decode.NewLines(t.name, t.spec.Columns)}
+	default:
+		return &generatorDecoder{generator: g}
 	}
-	return new(textDecoder)
 }
