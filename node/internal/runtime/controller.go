@@ -1,0 +1,193 @@
+package runtime
+
+import (
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/machine"
+	"github.com/weir-stream/weir/shedding"
+)
+
+// RoundPeriod is how often a Controller is stepped.
+const RoundPeriod = 250 * time.Millisecond
+
+// Controller measures an engine's cursors, and has a policy set their keep rates.
+type Controller struct {
+	engine *Engine
+
+	mu       sync.Mutex
+	policy   shedding.Policy
+	capacity capacity
+	number   uint64
+	round    shedding.Round
+	queries  map[QueryKey]*hostedQuery
+	// order and cursors parallel round.Queries and round.Points.
+	order   []*hostedQuery
+	cursors []*Cursor
+	parts   []QueryPart
+	// decoding is the cores that go to decoding at the present keep rates.
+	decoding float64
+}
+
+// hostedQuery is a query with cursors on this node.
+type hostedQuery struct {
+	key     QueryKey
+	sources int
+	history shedding.History
+	report  shedding.Report
+	heard   uint64
+	// index is its place in the round numbered seen.
+	index int
+	seen  uint64
+}
+
+// QueryPart is what this node gives one query.
+type QueryPart struct {
+	Query QueryKey
+	Part  shedding.Part
+}
+
+// Load says where a node's CPU goes, in cores.
+type Load struct {
+	// Used covers the last ten seconds.
+	Used float64
+	// Fixed is what shedding cannot save, and Decoding what goes to decoding live rows.
+	Fixed, Decoding float64
+}
+
+// NewController returns a controller that gives each shed point at least floor of an even split.
+func (e *Engine) NewController(policy shedding.Policy, floor float64) *Controller {
+	return &Controller{
+		engine:   e,
+		policy:   policy,
+		capacity: capacity{budget: e.budget.cores},
+		round:    shedding.Round{Floor: floor},
+		queries:  map[QueryKey]*hostedQuery{},
+	}
+}
+
+// SetPolicy changes the policy from the next round on.
+func (c *Controller) SetPolicy(policy shedding.Policy) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.policy = policy
+	for _, cursor := range c.cursors {
+		cursor.point.Memo = shedding.Point{}.Memo
+	}
+}
+
+// Hear takes a query's totals from its home, which include this node's part of the given round.
+func (c *Controller) Hear(key QueryKey, sources int, report shedding.Report, round uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if q := c.queries[key]; q != nil && round >= q.heard {
+		q.sources, q.report, q.heard = sources, report, round
+	}
+}
+
+// Load returns where the CPU has lately gone.
+func (c *Controller) Load() Load {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	used, _ := c.capacity.over(recently.Std())
+	return Load{Used: used, Fixed: max(0, c.capacity.fixed), Decoding: c.decoding}
+}
+
+// Step runs one round, and returns its number and what to tell each query's
+// home. The parts are valid until the next Step.
+func (c *Controller) Step() (round uint64, parts []QueryPart) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.number++
+	c.capacity.record(usage{at: time.Now(), cpu: machine.CPUTime(), rows: time.Duration(c.engine.rowNanos.Load())})
+	lag, maxLag := c.observe()
+	for i, q := range c.order {
+		q.history.Recall(&c.round.Queries[i], q.report, q.heard, c.number)
+	}
+	// Policies do arithmetic with the capacity, so no limit is just a very high one.
+	c.round.Capacity = min(c.capacity.available(lag, maxLag), math.MaxFloat32)
+	c.round.Step(c.policy)
+	c.apply()
+
+	c.parts = c.parts[:0]
+	for i, q := range c.order {
+		q.history.Record(c.number, c.round.Queries[i].Part)
+		c.parts = append(c.parts, QueryPart{q.key, c.round.Queries[i].Part})
+	}
+	return c.number, c.parts
+}
+
+// observe fills the round. It returns the age of the oldest live row that is
+// waiting, and the least max_lag of the queries that could shed it.
+func (c *Controller) observe() (lag, maxLag batch.Duration) {
+	r := &c.round
+	clear(c.cursors)
+	r.Tables, r.Queries, r.Points, c.order, c.cursors = r.Tables[:0], r.Queries[:0], r.Points[:0], c.order[:0], c.cursors[:0]
+	maxLag = batch.Day
+	present := now()
+
+	c.engine.mu.Lock()
+	defer c.engine.mu.Unlock()
+	for _, f := range c.engine.feeds {
+		if since := batch.Time(f.behindSince.Load()); since < present {
+			lag = max(lag, between(since, present))
+		}
+		rate := f.arrivals.perSecond.get()
+		for _, cursor := range f.members {
+			if cursor.spec.Fragment.Scan.Static || cursor.stopped.Load() {
+				continue
+			}
+			if f.live && !cursor.spec.Options.Exact {
+				maxLag = min(maxLag, cursor.spec.Options.MaxLag)
+			}
+			q, point := c.enrol(cursor), cursor.point
+			point.Query, point.Table = q.index, len(r.Tables)
+			point.Worth, point.Cost = 1/float64(max(1, q.sources)), rate*cursor.work.cost()
+			r.Points, c.cursors = append(r.Points, point), append(c.cursors, cursor)
+		}
+		r.Tables = append(r.Tables, shedding.Table{Decode: rate * f.decoding.cost()})
+	}
+	for key, q := range c.queries {
+		if q.seen != c.number {
+			delete(c.queries, key)
+		}
+	}
+	return lag, maxLag
+}
+
+// enrol gives a cursor's query a place in this round.
+func (c *Controller) enrol(cursor *Cursor) *hostedQuery {
+	q := c.queries[cursor.spec.Query]
+	if q == nil {
+		q = &hostedQuery{key: cursor.spec.Query, sources: cursor.spec.Sources}
+		c.queries[q.key] = q
+	}
+	if q.seen != c.number {
+		q.seen, q.index = c.number, len(c.order)
+		options := cursor.spec.Options
+		c.order = append(c.order, q)
+		c.round.Queries = append(c.round.Queries, shedding.Query{Weight: options.Weight, MinSIC: options.MinSIC, Exact: options.Exact})
+	}
+	return q
+}
+
+func (c *Controller) apply() {
+	points := c.round.Points
+	c.decoding = 0
+	most := 0.0
+	for i, point := range points {
+		c.cursors[i].point = point
+		c.cursors[i].allowed.Store(uint32(shedding.RateOf(point.Keep)))
+		most = max(most, point.Keep)
+		if i+1 == len(points) || points[i+1].Table != point.Table {
+			c.decoding += most * c.round.Tables[point.Table].Decode
+			most = 0
+		}
+	}
+	if !slices.ContainsFunc(points, func(p shedding.Point) bool { return p.Keep < 1 }) {
+		c.capacity.overloaded = false
+	}
+}

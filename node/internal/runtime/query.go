@@ -1,0 +1,237 @@
+package runtime
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/operator"
+	"github.com/weir-stream/weir/internal/plan"
+)
+
+// stopPatience is how long Stop waits for an output that does not answer.
+const stopPatience = 2 * time.Second
+
+// Output takes a query's results. Their columns are the query's, then _sic and
+// _missing. One goroutine calls it, and it may block.
+type Output interface {
+	Write(b *batch.Batch) error
+	// Flush is called whenever the query has nothing more to write for now.
+	Flush() error
+}
+
+// QuerySpec describes the part of a query that runs at its home.
+type QuerySpec struct {
+	Plan   *plan.Query
+	Output Output
+	// Warn takes a source's warnings.
+	Warn func(site, message string)
+	// Done is called last, with the cause if the query failed, and
+	// context.Canceled if it was stopped.
+	Done func(err error)
+}
+
+// Query merges the edges from a query's sources and writes its results.
+type Query struct {
+	engine  *Engine
+	spec    QuerySpec
+	memory  *operator.Memory
+	wake    chan struct{}
+	ctx     context.Context
+	cancel  context.CancelFunc
+	stopped chan struct{}
+
+	// mu guards the list of inlets, their inboxes and what Status reads.
+	mu     sync.Mutex
+	inlets []*Inlet
+	state  State
+	err    error
+	lag    batch.Duration
+	// writingSince is when the Write or Flush now in progress began, or 0.
+	writingSince batch.Time
+
+	// The rest belongs to the goroutine in run.
+	known   []*Inlet
+	merges  []*merge
+	written bool
+	pace    pace
+}
+
+// NewQuery compiles a query. It does nothing until Start.
+func (e *Engine) NewQuery(spec QuerySpec) (*Query, error) {
+	q := &Query{
+		engine:  e,
+		spec:    spec,
+		memory:  operator.NewMemory(e.queryBytes, e.memory),
+		wake:    make(chan struct{}, 1),
+		stopped: make(chan struct{}),
+		state:   Starting,
+	}
+	first, err := newMerge(q)
+	if err != nil {
+		return nil, err
+	}
+	q.merges = []*merge{first}
+	q.ctx, q.cancel = context.WithCancel(context.Background())
+	return q, nil
+}
+
+// Start runs the query, on the inlets that it has and any added later.
+func (q *Query) Start() {
+	go func() {
+		defer close(q.stopped)
+		err := q.run()
+		q.memory.Release()
+		q.known, q.merges = nil, nil
+		q.mu.Lock()
+		if q.state, q.err = Finished, err; err != nil {
+			q.state = Failed
+		}
+		for _, in := range q.inlets {
+			in.inbox, in.merge = nil, nil
+		}
+		q.mu.Unlock()
+		q.spec.Done(err)
+	}()
+	q.nudge()
+}
+
+// Stop ends a started query, and drops its open windows.
+func (q *Query) Stop() {
+	q.cancel()
+	select {
+	case <-q.stopped:
+	case <-time.After(stopPatience):
+	}
+}
+
+func (q *Query) nudge() {
+	select {
+	case q.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (q *Query) run() (err error) {
+	defer catch(&err)
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	for {
+		select {
+		case <-q.wake:
+		case <-timer.C:
+		case <-q.ctx.Done():
+			return q.ctx.Err()
+		}
+		deadline, err := q.drain()
+		if flushErr := q.flush(); flushErr != nil && (err == nil || errors.Is(err, operator.ErrEnough)) {
+			err = flushErr
+		}
+		switch {
+		case errors.Is(err, operator.ErrEnough):
+			return nil
+		case err != nil:
+			return err
+		case deadline != batch.MaxTime:
+			timer.Reset(between(now(), deadline).Std())
+		}
+	}
+}
+
+// drain works until no inlet has anything that may be taken. It returns when
+// time alone will next change something, or operator.ErrEnough at the end.
+func (q *Query) drain() (deadline batch.Time, err error) {
+	for busy := true; busy; {
+		if err := q.ctx.Err(); err != nil {
+			return 0, err
+		}
+		q.engine.budget.admit(q.ctx, merging)
+		if err := q.adopt(); err != nil {
+			return 0, err
+		}
+		if busy, err = q.takeOneEach(); err != nil {
+			return 0, err
+		}
+		present, ended := now(), true
+		deadline = batch.MaxTime
+		for _, m := range q.merges {
+			next, changed, err := m.advance(present)
+			if err != nil {
+				return 0, err
+			}
+			deadline, busy, ended = min(deadline, next), busy || changed, ended && m.ended()
+		}
+		if ended {
+			return 0, operator.ErrEnough
+		}
+	}
+	return deadline, nil
+}
+
+// adopt gives each new inlet to a merge.
+func (q *Query) adopt() error {
+	q.mu.Lock()
+	added := q.inlets[len(q.known):]
+	q.known = q.inlets
+	q.mu.Unlock()
+	for _, in := range added {
+		m := q.merges[0]
+		if q.spec.Plan.PerSource && len(m.inlets) > 0 {
+			var err error
+			if m, err = newMerge(q); err != nil {
+				return err
+			}
+			q.merges = append(q.merges, m)
+		}
+		in.merge, m.inlets = m, append(m.inlets, in)
+		q.pace.add(in)
+	}
+	return nil
+}
+
+func (q *Query) takeOneEach() (took bool, err error) {
+	if !q.spec.Plan.PerSource {
+		q.pace.survey(q.known)
+	}
+	for _, in := range q.known {
+		if q.pace.holds(in) {
+			continue
+		}
+		if e, ok := in.take(); ok {
+			took = true
+			if err := in.apply(e); err != nil {
+				return took, err
+			}
+		}
+	}
+	return took, nil
+}
+
+func (q *Query) write(b *batch.Batch, lag batch.Duration) error {
+	q.written = true
+	q.mu.Lock()
+	q.lag, q.writingSince = lag, now()
+	q.mu.Unlock()
+	defer q.wrote()
+	return q.spec.Output.Write(b)
+}
+
+func (q *Query) flush() error {
+	if !q.written {
+		return nil
+	}
+	q.written = false
+	q.mu.Lock()
+	q.writingSince = now()
+	q.mu.Unlock()
+	defer q.wrote()
+	return q.spec.Output.Flush()
+}
+
+func (q *Query) wrote() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.writingSince = 0
+}

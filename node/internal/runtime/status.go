@@ -1,0 +1,180 @@
+package runtime
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/shedding"
+)
+
+// State is where a query is in its life.
+type State string
+
+// The states of a query.
+const (
+	Starting State = "starting"
+	Running  State = "running"
+	Finished State = "finished"
+	Failed   State = "failed"
+)
+
+// recently is the time that a status's SIC and CPU cover.
+const recently = 10 * batch.Second
+
+// Status says how a query is doing.
+type Status struct {
+	State State
+	SIC   float64
+	Lag   batch.Duration
+	// Reason says why SIC is below 1, rows were left out, or the query failed.
+	Reason  string
+	Sources []SourceStatus
+}
+
+// SourceStatus says how one of a query's sources is doing.
+type SourceStatus struct {
+	Site, Table string
+	// Counts and Missed cover the query's whole life.
+	Counts
+	Missed int64
+	// SIC and Cores cover the last ten seconds.
+	SIC, Cores float64
+}
+
+// sample is a source's totals at one time.
+type sample struct {
+	at            batch.Time
+	offered, kept int64
+	cpu           batch.Duration
+}
+
+// history holds a sample for about each of the last ten seconds.
+type history struct{ samples []sample }
+
+func (h *history) record(at batch.Time, m marker) {
+	const spacing = 900 * batch.Millisecond
+	if len(h.samples) == 0 {
+		h.samples = append(h.samples, sample{at: at.Add(-spacing)})
+	}
+	if between(h.samples[len(h.samples)-1].at, at) >= spacing {
+		h.samples = append(h.samples, sample{at, m.counts.Offered, m.counts.Kept, m.cpu})
+	}
+	for len(h.samples) > 2 && between(h.samples[0].at, at) > recently+batch.Second/2 {
+		h.samples = slices.Delete(h.samples, 0, 1)
+	}
+}
+
+// Status returns the query's present status.
+func (q *Query) Status() Status {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	s := Status{State: q.state, Lag: q.lag}
+	var reasons []string
+	give := func(reason string) {
+		if reason != "" && !slices.Contains(reasons, reason) {
+			reasons = append(reasons, reason)
+		}
+	}
+	if q.writingSince != 0 && between(q.writingSince, now()) > q.spec.Plan.Options.MaxLag {
+		give("its sink is not taking results")
+	}
+	var total SourceStatus
+	counted := 0
+	for _, in := range q.inlets {
+		source := in.status()
+		s.Sources = append(s.Sources, source)
+		total.add(source.Counts)
+		total.Missed += source.Missed
+		if in.link != retired && (!in.scan.Static || source.SIC < 1) {
+			s.SIC += source.SIC
+			counted++
+			give(in.explain(source))
+		}
+	}
+	if s.SIC = roundShare(s.SIC / float64(max(1, counted))); counted == 0 {
+		give("no site shares its tables any more")
+	}
+	if least := q.spec.Plan.Options.MinSIC; s.SIC < least*0.98 {
+		give(fmt.Sprintf("min_sic of %g cannot be met", least))
+	}
+	for _, oddity := range total.Oddities() {
+		give(oddity)
+	}
+	if s.Reason = strings.Join(reasons, "; "); q.err != nil {
+		s.Reason = q.err.Error()
+	}
+	return s
+}
+
+// Oddities describes the rows that were neither shed nor used as expected.
+func (s SourceStatus) Oddities() []string {
+	var oddities []string
+	for _, kind := range []struct {
+		rows      int64
+		one, many string
+	}{
+		{s.Late, "row was late (its window had closed, or it had no time)", "rows were late (their window had closed, or they had no time)"},
+		{s.Missed, "row missed its window, which had waited long enough", "rows missed their window, which had waited long enough"},
+		{s.Malformed, "row was malformed", "rows were malformed"},
+		{s.Ahead, "row had a time in the future, and was kept", "rows had a time in the future, and were kept"},
+	} {
+		if kind.rows == 1 {
+			oddities = append(oddities, "1 "+kind.one)
+		} else if kind.rows > 1 {
+			oddities = append(oddities, fmt.Sprintf("%d %s", kind.rows, kind.many))
+		}
+	}
+	return oddities
+}
+
+func (in *Inlet) status() SourceStatus {
+	s := SourceStatus{Site: in.source.Site, Table: in.scan.Table, Counts: in.earlier, Missed: in.missed, SIC: 1}
+	s.add(in.latest.counts)
+	s.Late += in.late
+	if in.link != connected && in.link != pending {
+		s.SIC = 0
+	}
+	if samples := in.history.samples; len(samples) > 0 {
+		first, counts := samples[0], in.latest.counts
+		if offered := counts.Offered - first.offered; offered > 0 {
+			s.SIC = roundShare(max(0, float64(counts.Kept-first.kept)/float64(offered)))
+		}
+		if in.latest.watermark != batch.MaxTime {
+			s.Cores = max(0, (in.latest.cpu-first.cpu).Seconds()/between(first.at, samples[len(samples)-1].at+1).Seconds())
+		}
+	}
+	return s
+}
+
+func (in *Inlet) explain(s SourceStatus) string {
+	switch {
+	case in.reason != "":
+		return in.reason
+	case s.SIC == 1:
+		return ""
+	case between(in.congestedAt, now()) < recently:
+		return "rows from " + s.Site + " cannot be delivered as fast as they come"
+	case in.latest.rate == shedding.KeepAll:
+		return s.Site + " was overloaded"
+	default:
+		return s.Site + " is overloaded"
+	}
+}
+
+// Census returns how many sources count in the query's SIC, and how many of
+// those have been read to their end.
+func (q *Query) Census() (sources, complete int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, in := range q.inlets {
+		if in.link != retired && !in.scan.Static {
+			sources++
+			if in.latest.watermark == batch.MaxTime {
+				complete++
+			}
+		}
+	}
+	return sources, complete
+}
