@@ -1,0 +1,142 @@
+// Package client holds the JSON of a node's HTTP API, and a client for it. The
+// field names are a promise to scripts: add to them, and never change them.
+package client
+
+// DefaultAddress is where a node's API listens unless told otherwise.
+const DefaultAddress = "127.0.0.1:7420"
+
+// ErrorTrailer carries the reason for which a stream of results ended early.
+const ErrorTrailer = "Weir-Error"
+
+// Query is an entry of GET /v1/queries.
+type Query struct {
+	Name  string  `json:"name"`
+	Site  string  `json:"site"`
+	State string  `json:"state"`
+	SIC   float64 `json:"sic"`
+	LagMS int64   `json:"lag_ms"`
+	// Reason is empty when all is well.
+	Reason   string   `json:"reason"`
+	Sources  []Source `json:"sources"`
+	Warnings []string `json:"warnings,omitempty"`
+	SQL      string   `json:"sql"`
+}
+
+// Source is one table at one site, as read by a query.
+type Source struct {
+	Site      string  `json:"site"`
+	Table     string  `json:"table"`
+	Offered   int64   `json:"offered"`
+	Kept      int64   `json:"kept"`
+	Shed      int64   `json:"shed"`
+	Late      int64   `json:"late"`
+	Missed    int64   `json:"missed"`
+	Malformed int64   `json:"malformed"`
+	CPU       float64 `json:"cpu"`
+}
+
+// The states of a site.
+const (
+	Up          = "up"
+	Unreachable = "unreachable"
+)
+
+// Site is an entry of GET /v1/sites.
+type Site struct {
+	Name  string `json:"name"`
+	State string `json:"state"`
+	Nodes []Node `json:"nodes"`
+}
+
+// Node is one process of a site.
+type Node struct {
+	ID        string  `json:"id"`
+	Role      string  `json:"role"`
+	CPUBudget float64 `json:"cpu_budget"`
+	CPUUsed   float64 `json:"cpu_used"`
+}
+
+// Self is GET /v1/node: the node that answers.
+type Self struct {
+	Node
+	Site    string `json:"site"`
+	Shedder string `json:"shedder"`
+	// CPUFixed is the part of the CPU that shedding cannot save, and CPUDecoding
+	// the part that goes to decoding live rows.
+	CPUFixed    float64 `json:"cpu_fixed"`
+	CPUDecoding float64 `json:"cpu_decoding"`
+	// CPUSeconds covers the process's whole life.
+	CPUSeconds  float64 `json:"cpu_seconds"`
+	MemoryBytes int64   `json:"memory_bytes"`
+}
+
+// Settings is the body of PATCH /v1/node.
+type Settings struct {
+	Shedder string `json:"shedder"`
+}
+
+// Table is an entry of GET /v1/tables.
+type Table struct {
+	Name string `json:"name"`
+	Site string `json:"site"`
+	// Connector and Share are known only for this site's tables.
+	Connector string   `json:"connector,omitempty"`
+	Share     []string `json:"share,omitempty"`
+	Live      bool     `json:"live"`
+	Columns   []Column `json:"columns"`
+}
+
+// Column is one column of a table.
+type Column struct {
+	Name string `json:"name"`
+	Type string `json:"type"`
+}
+
+// Deployment is the answer to POST /v1/deployments.
+type Deployment struct {
+	Changes  []Change `json:"changes"`
+	Warnings []string `json:"warnings,omitempty"`
+	TraceID  string   `json:"trace_id,omitempty"`
+}
+
+// Change is what one statement did.
+type Change struct {
+	// Kind is table, view or query.
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	// Action is created, replaced, unchanged, dropped or absent.
+	Action string `json:"action"`
+	// Sites are those that a query reads.
+	Sites []string `json:"sites,omitempty"`
+}
+
+// Explanation says how a query runs.
+type Explanation struct {
+	Name      string     `json:"name"`
+	Fragments []Fragment `json:"fragments"`
+	Notes     []string   `json:"notes,omitempty"`
+}
+
+// Fragment is a part of a query's plan, where it runs, and why there.
+type Fragment struct {
+	Name  string   `json:"name"`
+	Sites []string `json:"sites"`
+	Why   string   `json:"why"`
+	Plan  string   `json:"plan"`
+}
+
+// Invitation is the body of POST /v1/invitations, and with Token its answer.
+type Invitation struct {
+	Uses  int    `json:"uses"`
+	Token string `json:"token,omitempty"`
+}
+
+// Error is the body of every answer that is not a success.
+type Error struct {
+	Message string `json:"error"`
+	// Line and Column are set if the fault is in SQL.
+	Line   int `json:"line,omitempty"`
+	Column int `json:"column,omitempty"`
+}
+
+func (e *Error) Error() string { return e.Message }

@@ -1,0 +1,139 @@
+package node
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/weir-stream/weir/federation"
+	"github.com/weir-stream/weir/internal/client"
+	"github.com/weir-stream/weir/internal/machine"
+	"github.com/weir-stream/weir/node/internal/api"
+	"github.com/weir-stream/weir/shedding"
+	"github.com/weir-stream/weir/storage"
+)
+
+// Config describes a node. Each field is that of the `weir node` flag of the same
+// name. One left at zero keeps what the data folder's last start had, or else its default.
+type Config struct {
+	Site    string   `json:"site"`
+	Listen  string   `json:"listen,omitempty"`
+	API     string   `json:"api,omitempty"`
+	Files   string   `json:"files"`
+	Shedder string   `json:"shedder,omitempty"`
+	Floor   *float64 `json:"floor,omitempty"`
+	// CPU is in cores, and Memory in bytes.
+	CPU    float64 `json:"cpu,omitempty"`
+	Memory int64   `json:"memory,omitempty"`
+
+	Data string `json:"-"`
+	Join string `json:"-"`
+	// Log may be nil.
+	Log *slog.Logger `json:"-"`
+	// Limit, if set, is told the CPU and memory that the node ends up with, so
+	// that a program that owns its process can size the Go runtime to them.
+	Limit func(cores float64, memory int64) `json:"-"`
+}
+
+const (
+	defaultData    = "weir-data"
+	defaultShedder = "fair"
+
+	settingsKey     = "settings"
+	settingsVersion = 1
+)
+
+// settings is a Config as the data folder holds it.
+type settings struct {
+	Version int `json:"version"`
+	Config
+}
+
+func (c Config) dataDir() string { return cmp.Or(c.Data, defaultData) }
+
+// check refuses what is wrong before anything is created.
+func (c Config) check() error {
+	if c.Site != "" {
+		if err := federation.CheckSiteName(c.Site); err != nil {
+			return err
+		}
+	}
+	if c.Join != "" {
+		if err := federation.CheckToken(c.Join); err != nil {
+			return err
+		}
+	}
+	if c.API != "" {
+		if _, _, err := net.SplitHostPort(c.API); err != nil {
+			return fmt.Errorf("%q is not an address: give --api as HOST:PORT, such as %s", c.API, client.DefaultAddress)
+		}
+		if !api.IsLoopback(c.API) {
+			return fmt.Errorf("the API has no password, so it cannot listen at %s: use an address such as %s, and reach it through an SSH tunnel",
+				c.API, client.DefaultAddress)
+		}
+	}
+	if c.Files != "" {
+		if info, err := os.Stat(c.Files); err != nil || !info.IsDir() {
+			return fmt.Errorf("%s is not a folder: give --files one that exists", c.Files)
+		}
+	}
+	return nil
+}
+
+// withStored fills in what was left out from the last start.
+func (c Config) withStored(store *storage.Store) (Config, error) {
+	data, found, err := store.Local(settingsKey)
+	if err != nil || !found {
+		return c, err
+	}
+	var last settings
+	if err := json.Unmarshal(data, &last); err != nil || last.Version > settingsVersion {
+		return c, fmt.Errorf("the settings in %s were written by a newer weir: upgrade this one", c.dataDir())
+	}
+	if c.Site != "" && c.Site != last.Site {
+		return c, fmt.Errorf("%s belongs to the site %s: leave out --site, or give %s a folder of its own with --data", c.dataDir(), last.Site, c.Site)
+	}
+	c.Site = last.Site
+	c.Listen, c.API, c.Files = cmp.Or(c.Listen, last.Listen), cmp.Or(c.API, last.API), cmp.Or(c.Files, last.Files)
+	c.Shedder, c.Floor = cmp.Or(c.Shedder, last.Shedder), cmp.Or(c.Floor, last.Floor)
+	c.CPU, c.Memory = cmp.Or(c.CPU, last.CPU), cmp.Or(c.Memory, last.Memory)
+	return c, nil
+}
+
+func (c Config) store(store *storage.Store) error {
+	data, err := json.Marshal(settings{Version: settingsVersion, Config: c})
+	if err != nil {
+		return err
+	}
+	return store.SetLocal(settingsKey, data)
+}
+
+func (c Config) withDefaults() Config {
+	c.Site = cmp.Or(c.Site, siteOfHost())
+	c.API = cmp.Or(c.API, client.DefaultAddress)
+	c.Shedder = cmp.Or(c.Shedder, defaultShedder)
+	c.Floor = cmp.Or(c.Floor, new(float64(shedding.DefaultFloor)))
+	c.CPU, c.Memory = cmp.Or(c.CPU, machine.Cores()), cmp.Or(c.Memory, defaultMemory())
+	if absolute, err := filepath.Abs(c.Files); err == nil {
+		c.Files = absolute
+	}
+	return c
+}
+
+func defaultMemory() int64 { return machine.Memory() / 4 * 3 }
+
+// siteOfHost makes a site's name from the machine's.
+func siteOfHost() string {
+	host, _ := os.Hostname()
+	host, _, _ = strings.Cut(strings.ToLower(host), ".")
+	if host = regexp.MustCompile(`[^a-z0-9_-]`).ReplaceAllString(host, "-"); federation.CheckSiteName(host) != nil {
+		return "site"
+	}
+	return host
+}

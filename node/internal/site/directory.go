@@ -1,0 +1,193 @@
+package site
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/weir-stream/weir/federation"
+	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/internal/suggest"
+)
+
+// shareAll in a table's share option stands for every member.
+const shareAll = "all"
+
+// offer is a table that this site may read. As JSON it is the body of an advert.
+type offer struct {
+	Name     string      `json:"name"`
+	Schema   plan.Schema `json:"schema"`
+	Revision string      `json:"revision"`
+	site     string
+}
+
+// directory is all the tables that this site may read, at one moment.
+type directory struct {
+	self    string
+	defined definitions
+	// remote holds each member's offers, by folded name. Neither map changes.
+	remote map[string]map[string]offer
+	// members are the keys of remote, in order.
+	members []string
+}
+
+// directory returns the present one. The caller holds s.mu.
+func (s *Site) directory() directory {
+	d := directory{self: s.config.Name, defined: s.defined, remote: map[string]map[string]offer{}}
+	for name, p := range s.peers {
+		d.remote[name] = p.offers
+	}
+	d.members = slices.Sorted(maps.Keys(d.remote))
+	return d
+}
+
+// resolve turns the site in a scan into a site's name, or nothing for all.
+func (d directory) resolve(site string) string {
+	if fold(site) == plan.LocalSite {
+		return d.self
+	}
+	return fold(site)
+}
+
+func (d directory) at(site, table string) (offer, bool) {
+	if site != d.self {
+		o, found := d.remote[site][fold(table)]
+		return o, found
+	}
+	def := d.defined.get(tableKind, table)
+	if def == nil || def.table == nil || def.table.Traits().SinkOnly {
+		return offer{}, false
+	}
+	return offer{Name: def.name, Schema: def.table.Schema(), Revision: def.revision(), site: site}, true
+}
+
+// find returns the tables behind a name, this site's first.
+func (d directory) find(site, table string) []offer {
+	sites := []string{d.resolve(site)}
+	if site == "" {
+		sites = append([]string{d.self}, d.members...)
+	}
+	var offers []offer
+	for _, site := range sites {
+		if o, found := d.at(site, table); found {
+			offers = append(offers, o)
+		}
+	}
+	return offers
+}
+
+// schema returns the one schema that all the tables behind a name can be read as.
+func (d directory) schema(site, table string) (plan.Schema, error) {
+	offers := d.find(site, table)
+	if len(offers) == 0 {
+		return plan.Schema{}, d.notFound(site, table)
+	}
+	schema := offers[0].Schema
+	schema.Columns = slices.Clone(schema.Columns)
+	for _, other := range offers[1:] {
+		schema.Live = schema.Live || other.Schema.Live
+		for _, column := range other.Schema.Columns {
+			// A column that only some sites have is refused, by checkFit, if it is used.
+			if i := batch.FindColumn(schema.Columns, column.Name); i < 0 {
+				schema.Columns = append(schema.Columns, column)
+			} else if schema.Columns[i].Type == batch.Int && column.Type == batch.Float {
+				schema.Columns[i].Type = batch.Float
+			}
+		}
+	}
+	return schema, nil
+}
+
+func (d directory) notFound(site, table string) error {
+	site = d.resolve(site)
+	if def := d.defined.get(tableKind, table); def != nil && (site == "" || site == d.self) {
+		if def.broken != nil {
+			return &inputError{def.broken}
+		}
+		return fmt.Errorf("table %q can only be written to", table)
+	}
+	var known []string
+	for member, offers := range d.remote {
+		if site == "" || site == member {
+			for _, o := range offers {
+				known = append(known, o.Name)
+			}
+		}
+	}
+	slices.Sort(known)
+	if site == "" || site == d.self {
+		known = append(d.defined.names(tableKind, viewKind), known...)
+	}
+	hint := suggest.Hint(table, known)
+	switch _, member := d.remote[site]; {
+	case site != "" && site != d.self && !member:
+		return fmt.Errorf("there is no site %q in this federation%s", site, suggest.Hint(site, append([]string{d.self}, d.members...)))
+	case member && hint == "":
+		return fmt.Errorf("%s shares no table %q with this site; there, create it with share = 'all'", site, table)
+	case hint == "" && site == "" && len(d.members) > 0:
+		hint = "; create it here, or at another site with share = 'all'"
+	case hint == "":
+		hint = "; create it with CREATE TABLE, or read a file with FROM 'path'"
+	}
+	return errors.New("unknown table " + fmt.Sprintf("%q", table) + hint)
+}
+
+// checkFit says why a scan cannot read a table, if it cannot.
+func checkFit(scan *plan.Scan, o offer) error {
+	for _, want := range scan.Columns {
+		if want.Name == plan.TimeColumn || want.Name == plan.SiteColumn {
+			continue
+		}
+		i := batch.FindColumn(o.Schema.Columns, want.Name)
+		if i < 0 {
+			return fmt.Errorf("%s at %s has no column %s", o.Name, o.site, want.Name)
+		}
+		if have := o.Schema.Columns[i].Type; have != want.Type && (have != batch.Int || want.Type != batch.Float) {
+			return fmt.Errorf("column %s of %s is %s at %s, but the query needs %s", want.Name, o.Name, have, o.site, want.Type)
+		}
+	}
+	if scan.Static && o.Schema.Live {
+		return fmt.Errorf("%s at %s is live, but the query looks rows up in it", o.Name, o.site)
+	}
+	return nil
+}
+
+// advertise tells the members which of this site's tables they may read.
+func (s *Site) advertise(defined definitions) error {
+	if s.federation == nil {
+		return nil
+	}
+	here := directory{self: s.config.Name, defined: defined}
+	var adverts []federation.Advert
+	for _, def := range defined.list(tableKind) {
+		o, readable := here.at(here.self, def.name)
+		if !readable || len(def.table.Traits().Share) == 0 {
+			continue
+		}
+		body, err := json.Marshal(o)
+		if err != nil {
+			return err
+		}
+		advert := federation.Advert{Name: fold(def.name), Body: body}
+		if share := def.table.Traits().Share; !slices.Contains(share, shareAll) {
+			advert.Sites = share
+		}
+		adverts = append(adverts, advert)
+	}
+	return s.federation.Advertise(adverts)
+}
+
+func readOffers(member federation.Member) map[string]offer {
+	offers := map[string]offer{}
+	for _, advert := range member.Adverts {
+		o := offer{site: member.Site}
+		// An advert that this release cannot read is one that it cannot use.
+		if json.Unmarshal(advert.Body, &o) == nil {
+			offers[fold(o.Name)] = o
+		}
+	}
+	return offers
+}

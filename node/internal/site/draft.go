@@ -1,0 +1,336 @@
+package site
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/weir-stream/weir/internal/client"
+	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/internal/suggest"
+	"github.com/weir-stream/weir/node/internal/connector"
+	"github.com/weir-stream/weir/node/internal/runtime"
+	"github.com/weir-stream/weir/query"
+)
+
+// maxDefinitions bounds a site's tables, views and queries together.
+const maxDefinitions = 16384
+
+// What a statement can come to.
+const (
+	created   = "created"
+	replaced  = "replaced"
+	unchanged = "unchanged"
+	dropped   = "dropped"
+	absent    = "absent"
+)
+
+// Script is SQL text, and the name by which errors refer to it, if any.
+type Script struct{ Name, Text string }
+
+// draft is a site's definitions as they will be if a deployment succeeds.
+type draft struct {
+	directory
+	site *Site
+	// oneOff says that the statements are run once and not kept, as in `weir run`.
+	oneOff bool
+	// failed holds the folded names of queries that deploying again should restart.
+	failed  map[string]bool
+	changes []client.Change
+	// queries are the new ones, in order.
+	queries  []*definition
+	warnings []string
+}
+
+func (s *Site) newDraft(oneOff bool) *draft {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	d := &draft{directory: s.directory(), site: s, oneOff: oneOff, failed: map[string]bool{}}
+	d.defined = maps.Clone(d.defined)
+	for name, q := range s.homed {
+		d.failed[name] = q.failure != nil
+	}
+	return d
+}
+
+// applyScripts applies statements in order. It checks the syntax of all first.
+func (d *draft) applyScripts(scripts []Script) error {
+	parsed := make([][]query.Statement, len(scripts))
+	for i, script := range scripts {
+		var err error
+		if parsed[i], err = query.Parse(script.Text); err != nil {
+			return inScript(script, err)
+		}
+	}
+	for i, statements := range parsed {
+		for j := range statements {
+			err := d.apply(&statements[j])
+			if input, isInput := errors.AsType[*inputError](err); isInput {
+				return input.error
+			} else if err != nil {
+				return inScript(scripts[i], statements[j].Blame(err))
+			}
+		}
+	}
+	if len(d.changes) == 0 {
+		return ErrNoStatements
+	}
+	d.queries = slices.DeleteFunc(d.queries, func(def *definition) bool { return d.defined.get(queryKind, def.name) != def })
+	return nil
+}
+
+// ErrNoStatements is the error for text that holds only space and comments.
+var ErrNoStatements = errors.New("there are no statements: give some SQL, such as SELECT * FROM 'data.csv'")
+
+func inScript(script Script, err error) error {
+	if script.Name == "" {
+		return err
+	}
+	return fmt.Errorf("%s: %w", script.Name, err)
+}
+
+func (d *draft) apply(s *query.Statement) error {
+	switch s.Kind {
+	case query.CreateTable:
+		return d.create(tableKind, s, d.defineTable)
+	case query.CreateView:
+		return d.create(viewKind, s, d.defineView)
+	case query.CreateQuery:
+		return d.create(queryKind, s, d.defineQuery)
+	case query.Select:
+		return d.createUnnamed(s)
+	case query.DropTable:
+		return d.drop(tableKind, s.Name, s.IfExists)
+	case query.DropView:
+		return d.drop(viewKind, s.Name, s.IfExists)
+	case query.DropQuery:
+		return d.drop(queryKind, s.Name, s.IfExists)
+	default:
+		return errors.New("this statement cannot be deployed")
+	}
+}
+
+func (d *draft) create(k kind, s *query.Statement, define func(*definition, *query.Statement) error) error {
+	def := &definition{kind: k, name: s.Name, sql: s.Text, canonical: s.Canonical}
+	old := d.defined.get(k, s.Name)
+	same := old != nil && old.canonical == def.canonical
+	switch {
+	case old != nil && (s.IfNotExists || same) && old.broken == nil && (k != queryKind || !d.failed[fold(s.Name)]) && !d.outdated(old, s):
+		d.changes = append(d.changes, client.Change{Kind: string(k), Name: old.name, Action: unchanged})
+		return nil
+	case old != nil && !same && !s.Replace:
+		return fmt.Errorf("%s %q exists with another definition; use CREATE OR REPLACE, or DROP it first", k, old.name)
+	case k == tableKind && d.defined.get(viewKind, s.Name) != nil, k == viewKind && d.defined.get(tableKind, s.Name) != nil:
+		return fmt.Errorf("a table and a view cannot both be called %q", s.Name)
+	}
+	if err := define(def, s); err != nil {
+		return err
+	}
+	return d.put(def)
+}
+
+// outdated reports whether replacing a query would give it views that have since changed.
+func (d *draft) outdated(old *definition, s *query.Statement) bool {
+	for name, sql := range old.planned.Views {
+		if view := d.defined.get(viewKind, name); s.Replace && (view == nil || view.sql != sql) {
+			return true
+		}
+	}
+	return false
+}
+
+func (d *draft) put(def *definition) error {
+	action := replaced
+	if d.defined.get(def.kind, def.name) == nil {
+		if action = created; len(d.defined) >= maxDefinitions {
+			return fmt.Errorf("a site holds at most %d tables, views and queries; drop some first", maxDefinitions)
+		}
+	}
+	d.defined[definitionKey{def.kind, fold(def.name)}] = def
+	d.changes = append(d.changes, client.Change{Kind: string(def.kind), Name: def.name, Action: action})
+	if def.kind == queryKind {
+		d.queries = append(d.queries, def)
+	}
+	return nil
+}
+
+// createUnnamed names a bare SELECT or INSERT after what it is, so that the same one twice is one query.
+func (d *draft) createUnnamed(s *query.Statement) error {
+	def := &definition{kind: queryKind, sql: s.Text, canonical: s.Canonical}
+	if err := d.planQuery(def, s); err != nil {
+		return err
+	}
+	switch {
+	case d.oneOff:
+		def.name = fmt.Sprintf("statement %d", len(d.changes)+1)
+	case def.plan.Sink == "":
+		return errors.New("a deployed query needs a name: put CREATE QUERY name AS before the SELECT, or use weir run")
+	default:
+		def.name = "into_" + fold(def.plan.Sink) + "_" + def.revision()[:6]
+		if d.defined.get(queryKind, def.name) != nil && !d.failed[def.name] {
+			d.changes = append(d.changes, client.Change{Kind: string(queryKind), Name: def.name, Action: unchanged})
+			return nil
+		}
+	}
+	if err := d.checkQuery(def); err != nil {
+		return err
+	}
+	return d.put(def)
+}
+
+func (d *draft) defineTable(def *definition, s *query.Statement) error {
+	source, err := connector.Define(*s.Table, d.site.config.Files)
+	if err != nil {
+		return blameInput(err)
+	}
+	def.table = d.site.engine.NewTable(def.name, source)
+	if traits := source.Traits(); len(traits.Share) > 0 || traits.Paced {
+		if err := source.Check(); err != nil {
+			return &inputError{err}
+		}
+	}
+	o := offer{Name: def.name, Schema: source.Schema(), site: d.self}
+	for _, user := range d.usersOf(def.name) {
+		for i := range user.plan.Fragments {
+			if scan := &user.plan.Fragments[i].Scan; d.readsHere(scan, def.name) && checkFit(scan, o) != nil {
+				return fmt.Errorf("query %q would break (%w); drop it first", user.name, checkFit(scan, o))
+			}
+		}
+		if fold(user.plan.Sink) == fold(def.name) {
+			return fmt.Errorf("query %q writes to this table; drop it first", user.name)
+		}
+	}
+	return nil
+}
+
+func (d *draft) defineView(_ *definition, s *query.Statement) error {
+	_, err := s.Plan(newResolver(d))
+	return err
+}
+
+func (d *draft) defineQuery(def *definition, s *query.Statement) error {
+	if err := d.planQuery(def, s); err != nil {
+		return err
+	}
+	return d.checkQuery(def)
+}
+
+func (d *draft) planQuery(def *definition, s *query.Statement) (err error) {
+	r := newResolver(d)
+	def.plan, err = s.Plan(r)
+	def.planned, def.files = r.planned, r.files
+	return err
+}
+
+// checkQuery finds what would make a query fail as soon as it started.
+func (d *draft) checkQuery(def *definition) error {
+	for i := range def.plan.Fragments {
+		scan := &def.plan.Fragments[i].Scan
+		if scan.File {
+			continue
+		}
+		for _, o := range d.find(scan.Site, scan.Table) {
+			if err := checkFit(scan, o); err != nil {
+				return fmt.Errorf("%w; make the tables match, or read one site's as SITE.%s", err, o.Name)
+			}
+		}
+		if !d.readsHere(scan, scan.Table) {
+			continue
+		}
+		if fold(scan.Table) == fold(def.plan.Sink) {
+			return fmt.Errorf("a query cannot write to %q, which it reads", scan.Table)
+		}
+		if table := d.localTable(scan.Table); table != nil && d.writerOf(scan.Table) == nil {
+			if err := table.Check(); err != nil {
+				return &inputError{err}
+			}
+		}
+	}
+	return d.checkSink(def)
+}
+
+func (d *draft) checkSink(def *definition) error {
+	if def.plan.Sink == "" {
+		return nil
+	}
+	other := d.writerOf(def.plan.Sink)
+	if other != nil && fold(other.name) != fold(def.name) && d.localTable(def.plan.Sink).Traits().Connector != "stdout" {
+		return fmt.Errorf("%q already writes to %q; join the two with UNION ALL, or give each a table", other.name, def.plan.Sink)
+	}
+	return nil
+}
+
+func (d directory) localTable(name string) *runtime.Table {
+	if def := d.defined.get(tableKind, name); def != nil {
+		return def.table
+	}
+	return nil
+}
+
+func (d directory) readsHere(scan *plan.Scan, table string) bool {
+	return !scan.File && fold(scan.Table) == fold(table) && (scan.Site == "" || d.resolve(scan.Site) == d.self)
+}
+
+// usersOf returns the queries that read or write one of this site's tables.
+func (d directory) usersOf(table string) []*definition {
+	if d.defined.get(tableKind, table) == nil {
+		return nil
+	}
+	return slices.DeleteFunc(d.defined.list(queryKind), func(def *definition) bool {
+		return def.plan == nil || fold(def.plan.Sink) != fold(table) &&
+			!slices.ContainsFunc(def.plan.Fragments, func(f plan.Fragment) bool { return d.readsHere(&f.Scan, table) })
+	})
+}
+
+func (d directory) writerOf(table string) *definition {
+	for _, def := range d.defined {
+		if def.plan != nil && def.plan.Sink != "" && fold(def.plan.Sink) == fold(table) {
+			return def
+		}
+	}
+	return nil
+}
+
+// NotFoundError says that a site has nothing of some name.
+type NotFoundError struct{ message string }
+
+func (e *NotFoundError) Error() string { return e.message }
+
+func (d definitions) notFound(k kind, name string) error {
+	hint := suggest.Hint(name, d.names(k))
+	if hint == "" && k == queryKind {
+		hint = "; `weir queries` lists those whose home is here"
+	}
+	return &NotFoundError{fmt.Sprintf("this site has no %s %q%s", k, name, hint)}
+}
+
+func (d *draft) drop(k kind, name string, ifExists bool) error {
+	def := d.defined.get(k, name)
+	switch {
+	case def == nil && ifExists:
+		d.changes = append(d.changes, client.Change{Kind: string(k), Name: name, Action: absent})
+		return nil
+	case def == nil:
+		return d.defined.notFound(k, name)
+	case k == tableKind:
+		if users := d.usersOf(name); len(users) > 0 {
+			return fmt.Errorf("query %q uses this table; drop it first", users[0].name)
+		}
+	}
+	delete(d.defined, definitionKey{k, fold(name)})
+	d.changes = append(d.changes, client.Change{Kind: string(k), Name: def.name, Action: dropped})
+	return nil
+}
+
+// warnOfMissingFiles notes new tables that can be neither read nor explained as sinks.
+func (d *draft) warnOfMissingFiles(before definitions) {
+	for _, def := range d.defined.list(tableKind) {
+		if before.get(tableKind, def.name) == def || def.table.Traits().SinkOnly || d.writerOf(def.name) != nil {
+			continue
+		}
+		if err := def.table.Check(); err != nil {
+			d.warnings = append(d.warnings, fmt.Sprintf("unless %s is a sink: %v", def.name, err))
+		}
+	}
+}

@@ -1,0 +1,66 @@
+package site
+
+import (
+	"fmt"
+
+	"github.com/weir-stream/weir/internal/client"
+	"github.com/weir-stream/weir/query"
+)
+
+// Explain plans scripts and describes their queries. It changes nothing.
+func (s *Site) Explain(scripts []Script) ([]client.Explanation, error) {
+	d := s.newDraft(true)
+	if err := d.applyScripts(scripts); err != nil {
+		return nil, err
+	}
+	explanations := []client.Explanation{}
+	for _, change := range d.changes {
+		if def := d.defined.get(queryKind, change.Name); change.Kind == string(queryKind) && def != nil && def.plan != nil {
+			explanations = append(explanations, d.explain(def))
+		}
+	}
+	return explanations, nil
+}
+
+// ExplainQuery describes a deployed query.
+func (s *Site) ExplainQuery(name string) (client.Explanation, error) {
+	s.mu.Lock()
+	d := s.directory()
+	s.mu.Unlock()
+	def := d.defined.get(queryKind, name)
+	switch {
+	case def == nil:
+		return client.Explanation{}, d.defined.notFound(queryKind, name)
+	case def.broken != nil:
+		return client.Explanation{}, def.broken
+	}
+	return d.explain(def), nil
+}
+
+func (d directory) explain(def *definition) client.Explanation {
+	trees := query.Explain(def.plan)
+	e := client.Explanation{Name: def.name}
+	for i, fragment := range def.plan.Fragments {
+		sites := []string{}
+		if fragment.Scan.File {
+			sites = append(sites, d.self)
+		} else {
+			for _, o := range d.find(fragment.Scan.Site, fragment.Scan.Table) {
+				sites = append(sites, o.site)
+			}
+		}
+		e.Fragments = append(e.Fragments, client.Fragment{
+			Name: fmt.Sprintf("fragment %d", i), Sites: sites, Plan: trees.Fragments[i],
+			Why: "beside " + fragment.Scan.Table + ", so that only its output travels",
+		})
+	}
+	why := "the query's home, where its sources meet"
+	if def.plan.PerSource {
+		why = "the query's home, once for each source, so that no site waits for another"
+	}
+	e.Fragments = append(e.Fragments, client.Fragment{Name: "merge", Sites: []string{d.self}, Why: why, Plan: trees.Home})
+	if def.plan.Unsampled != "" && def.live() {
+		e.Notes = append(e.Notes, "shedding is off: "+def.plan.Unsampled)
+	}
+	return e
+}

@@ -1,0 +1,112 @@
+package site
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/internal/suggest"
+	"github.com/weir-stream/weir/node/internal/connector"
+	"github.com/weir-stream/weir/node/internal/runtime"
+)
+
+// inputError is a fault in a file, not in the SQL that names it.
+type inputError struct{ error }
+
+func (e *inputError) Unwrap() error { return e.error }
+
+// blameInput marks a connector's error as the file's, unless it is about an option.
+func blameInput(err error) error {
+	if _, isOption := errors.AsType[*plan.OptionError](err); err == nil || isOption {
+		return err
+	}
+	return &inputError{err}
+}
+
+// planned is every answer that a query's planner was given. It is stored with
+// the query's SQL, so that a restart gives the same plan whoever is up, and
+// plans themselves need never be a stored format.
+type planned struct {
+	// Tables is keyed by site, a slash and the folded name.
+	Tables map[string]plan.Schema `json:"tables,omitempty"`
+	Files  map[string]plan.Schema `json:"files,omitempty"`
+	Sinks  map[string]plan.Schema `json:"sinks,omitempty"`
+	Views  map[string]string      `json:"views,omitempty"`
+}
+
+func tableKey(site, name string) string { return fold(site) + "/" + fold(name) }
+
+func recorded(schemas map[string]plan.Schema, key string) (plan.Schema, error) {
+	schema, found := schemas[key]
+	if !found {
+		return schema, fmt.Errorf("the catalog has no record of %q", key)
+	}
+	return schema, nil
+}
+
+func (p planned) Table(site, name string) (plan.Schema, error) {
+	return recorded(p.Tables, tableKey(site, name))
+}
+func (p planned) File(path string) (plan.Schema, error) { return recorded(p.Files, path) }
+func (p planned) Sink(name string) (plan.Schema, error) { return recorded(p.Sinks, fold(name)) }
+func (p planned) View(name string) (string, bool) {
+	statement, found := p.Views[fold(name)]
+	return statement, found
+}
+
+// resolver answers one query's planner from a draft, and records its answers.
+type resolver struct {
+	draft   *draft
+	planned planned
+	files   map[string]*runtime.Table
+}
+
+func newResolver(d *draft) *resolver {
+	return &resolver{
+		draft: d,
+		planned: planned{
+			Tables: map[string]plan.Schema{}, Files: map[string]plan.Schema{},
+			Sinks: map[string]plan.Schema{}, Views: map[string]string{},
+		},
+		files: map[string]*runtime.Table{},
+	}
+}
+
+func (r *resolver) Table(site, name string) (plan.Schema, error) {
+	schema, err := r.draft.schema(site, name)
+	r.planned.Tables[tableKey(site, name)] = schema
+	return schema, err
+}
+
+func (r *resolver) File(path string) (plan.Schema, error) {
+	if r.files[path] == nil {
+		source, err := connector.FromPath(path, r.draft.site.config.Files)
+		if err != nil {
+			return plan.Schema{}, &inputError{err}
+		}
+		r.files[path] = r.draft.site.engine.NewTable(path, source)
+	}
+	r.planned.Files[path] = r.files[path].Schema()
+	return r.planned.Files[path], nil
+}
+
+func (r *resolver) Sink(name string) (plan.Schema, error) {
+	def := r.draft.defined.get(tableKind, name)
+	if def == nil {
+		return plan.Schema{}, fmt.Errorf("this site has no table %q to write to%s", name, suggest.Hint(name, r.draft.defined.names(tableKind)))
+	}
+	if def.broken != nil {
+		return plan.Schema{}, &inputError{def.broken}
+	}
+	r.planned.Sinks[fold(name)] = def.table.Schema()
+	return def.table.Schema(), nil
+}
+
+func (r *resolver) View(name string) (string, bool) {
+	def := r.draft.defined.get(viewKind, name)
+	if def == nil {
+		return "", false
+	}
+	r.planned.Views[fold(name)] = def.sql
+	return def.sql, true
+}

@@ -1,0 +1,113 @@
+package site
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/node/internal/results"
+	"github.com/weir-stream/weir/node/internal/runtime"
+)
+
+// Console is where Run sends what a person or a pipe should see.
+type Console struct {
+	// Results returns the output for one query's rows.
+	Results func(columns []batch.Column) runtime.Output
+	// Warn may be called from any goroutine.
+	Warn func(message string)
+}
+
+// Run runs scripts once, and keeps nothing. Queries on live input run together,
+// and those on finite input one after another, so that each can read what the
+// last one wrote. It returns when all have ended, one has failed, or ctx ends.
+func (s *Site) Run(ctx context.Context, scripts []Script, console Console) error {
+	d := s.newDraft(true)
+	if err := d.applyScripts(scripts); err != nil {
+		return err
+	}
+	if len(d.queries) == 0 {
+		console.Warn("there is no query among the statements, so there is nothing to print: add a SELECT")
+	}
+	s.mu.Lock()
+	s.defined = d.defined
+	s.mu.Unlock()
+
+	var live []*definition
+	for _, def := range d.queries {
+		if def.live() {
+			live = append(live, def)
+		} else if err := s.runTogether(ctx, d, []*definition{def}, console); err != nil {
+			return err
+		}
+	}
+	// Being stopped is how live queries usually end.
+	if err := s.runTogether(ctx, d, live, console); !errors.Is(err, ctx.Err()) {
+		return err
+	}
+	return nil
+}
+
+// Progress returns how much of the finite input now being read is done.
+func (s *Site) Progress() (done, total int64) { return s.engine.Progress() }
+
+func (s *Site) runTogether(ctx context.Context, d *draft, definitions []*definition, console Console) error {
+	var queries []*homedQuery
+	for _, def := range definitions {
+		columns := results.Columns(def.plan.Columns)
+		q := &homedQuery{definition: def, log: s.results.NewLog(columns), done: make(chan struct{})}
+		var printed runtime.Output
+		if def.plan.Sink == "" {
+			printed = console.Results(columns)
+		}
+		s.compile(q, d.defined, printed, func(_, message string) { console.Warn(message) })
+		queries = append(queries, q)
+	}
+	s.mu.Lock()
+	s.launch(ctx, queries)
+	s.mu.Unlock()
+
+	err := await(ctx, queries, len(d.queries) > 1)
+	for _, q := range queries {
+		if q.run != nil {
+			reportOddities(q, len(d.queries) > 1, console)
+		}
+	}
+	s.halt(queries, errStopping)
+	return err
+}
+
+// await returns the first failure, under its query's name if named.
+func await(ctx context.Context, queries []*homedQuery, named bool) error {
+	ended := make(chan *homedQuery, len(queries))
+	for _, q := range queries {
+		go func() {
+			<-q.done
+			ended <- q
+		}()
+	}
+	for range queries {
+		select {
+		case q := <-ended:
+			if q.failure != nil && named {
+				return fmt.Errorf("%s: %w", q.name, q.failure)
+			} else if q.failure != nil {
+				return q.failure
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func reportOddities(q *homedQuery, named bool, console Console) {
+	for _, src := range q.run.Status().Sources {
+		for _, oddity := range src.Oddities() {
+			if oddity = src.Table + ": " + oddity; named {
+				oddity = q.name + ": " + oddity
+			}
+			console.Warn(oddity)
+		}
+	}
+}
