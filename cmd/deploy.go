@@ -1,0 +1,122 @@
+package cmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/weir-stream/weir/internal/client"
+	"github.com/weir-stream/weir/node"
+)
+
+func deployCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "deploy",
+		Usage:       "apply statements at a site, all or none",
+		ArgsUsage:   "FILE.sql",
+		Description: "Prints which sites each query reads. The same file twice changes nothing.",
+		Flags:       []cli.Flag{apiFlag(), sqlFlag(), jsonFlag()},
+		Action:      deploy,
+	}
+}
+
+func deploy(c *cli.Context) error {
+	script, err := readOneScript(c)
+	if err != nil {
+		return err
+	}
+	deployment, err := connect(c).Deploy(c.Context, script.Text)
+	if err != nil {
+		return inScript(script, err)
+	}
+	for _, warning := range deployment.Warnings {
+		defer warn(warning)
+	}
+	if c.Bool("json") {
+		return printJSON(deployment)
+	}
+	for _, change := range deployment.Changes {
+		line := fmt.Sprintf("%s %s: %s", change.Kind, change.Name, change.Action)
+		if len(change.Sites) > 0 {
+			line += ", reads " + strings.Join(change.Sites, ", ")
+		}
+		if _, err := fmt.Println(printable(line)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func readOneScript(c *cli.Context) (node.Script, error) {
+	scripts, err := readScripts(c)
+	if err != nil {
+		return node.Script{}, err
+	}
+	if len(scripts) > 1 {
+		return node.Script{}, usagef("%s takes one script: to give it several, pipe them in with cat FILE... | %[1]s -", c.Command.HelpName)
+	}
+	return scripts[0], nil
+}
+
+// inScript adds the name of the file to a fault that a node found in its SQL.
+func inScript(script node.Script, err error) error {
+	if refusal, refused := errors.AsType[*client.Error](err); refused && refusal.Line > 0 && script.Name != "" {
+		return fmt.Errorf("%s: %w", script.Name, err)
+	}
+	return err
+}
+
+func dropCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "drop",
+		Usage:     "stop a query at every site, and free its state",
+		ArgsUsage: "QUERY",
+		Flags:     []cli.Flag{apiFlag()},
+		Action: func(c *cli.Context) error {
+			if err := wantArguments(c, 1); err != nil {
+				return err
+			}
+			if err := connect(c).Drop(c.Context, c.Args().First()); err != nil {
+				return err
+			}
+			_, err := fmt.Printf("query %s: dropped\n", printable(c.Args().First()))
+			return err
+		},
+	}
+}
+
+func tailCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "tail",
+		Usage:       "print a query's results as they come",
+		ArgsUsage:   "QUERY",
+		Description: "Each row ends with _sic, the share of its input that it saw, and _seq, its number.",
+		Flags: append(formatFlags(), apiFlag(),
+			&cli.Uint64Flag{Name: "from", Usage: "start at the result numbered `SEQ`, or with 0 at the oldest that is kept", DefaultText: "the next"}),
+		Action: tail,
+	}
+}
+
+func tail(c *cli.Context) error {
+	if err := wantArguments(c, 1); err != nil {
+		return err
+	}
+	style, err := chosenFormat(c)
+	if err != nil {
+		return err
+	}
+	options := url.Values{"format": {style}, "formula_guard": {strconv.FormatBool(!c.Bool("no-formula-guard"))}}
+	if c.IsSet("from") {
+		options.Set("from", strconv.FormatUint(c.Uint64("from"), 10))
+	}
+	if err := connect(c).Tail(c.Context, c.Args().First(), options, os.Stdout); !errors.Is(c.Context.Err(), context.Canceled) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+package cmd
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/weir-stream/weir/internal/client"
+)
+
+// listCommand returns a command that prints a list from the node, as a table or as JSON.
+func listCommand[T any](name, usage string, fetch func(*client.Client, context.Context) ([]T, error), header []string, rows func(T) [][]string) *cli.Command {
+	return &cli.Command{
+		Name:  name,
+		Usage: usage,
+		Flags: []cli.Flag{apiFlag(), jsonFlag()},
+		Action: func(c *cli.Context) error {
+			if err := wantArguments(c, 0); err != nil {
+				return err
+			}
+			list, err := fetch(connect(c), c.Context)
+			if err != nil {
+				return err
+			}
+			if c.Bool("json") {
+				return printJSON(list)
+			}
+			table := [][]string{header}
+			for _, item := range list {
+				table = append(table, rows(item)...)
+			}
+			return printTable(table)
+		},
+	}
+}
+
+func queriesCommand() *cli.Command {
+	return listCommand("queries", "list this site's queries, and how they are doing", (*client.Client).Queries,
+		[]string{"QUERY", "STATE", "SIC", "LAG", "CPU", "READS", "REASON"},
+		func(q client.Query) [][]string {
+			var sites []string
+			var cores float64
+			for _, source := range q.Sources {
+				sites, cores = append(sites, source.Site), cores+source.CPU
+			}
+			slices.Sort(sites)
+			shown := q.SIC
+			if shown < 1 {
+				shown = min(shown, 0.99)
+			}
+			return [][]string{{
+				q.Name, q.State, fmt.Sprintf("%.2f", shown), fmt.Sprintf("%d ms", q.LagMS), fmt.Sprintf("%.3f", cores),
+				strings.Join(slices.Compact(sites), ", "), q.Reason,
+			}}
+		})
+}
+
+func sitesCommand() *cli.Command {
+	return listCommand("sites", "list the federation, as this site sees it", (*client.Client).Sites,
+		[]string{"SITE", "STATE", "CPU USED", "CPU BUDGET", "ROLE", "NODE"},
+		func(s client.Site) (rows [][]string) {
+			for _, n := range s.Nodes {
+				rows = append(rows, []string{s.Name, s.State, fmt.Sprintf("%.2f", n.CPUUsed), fmt.Sprintf("%.2f", n.CPUBudget), n.Role, n.ID})
+			}
+			return rows
+		})
+}
+
+func tablesCommand() *cli.Command {
+	return listCommand("tables", "list this site's tables, and those shared with it", (*client.Client).Tables,
+		[]string{"TABLE", "SITE", "INPUT", "SHARED WITH", "COLUMNS"},
+		func(t client.Table) [][]string {
+			var columns []string
+			for _, column := range t.Columns {
+				columns = append(columns, column.Name+" "+column.Type)
+			}
+			input, shared := "finite", strings.Join(t.Share, ", ")
+			if t.Live {
+				input = "live"
+			}
+			if t.Connector == "" {
+				shared = "this site"
+			}
+			return [][]string{{t.Name, t.Site, strings.TrimSpace(input + " " + t.Connector), shared, strings.Join(columns, ", ")}}
+		})
+}

@@ -1,0 +1,113 @@
+package cmd
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"golang.org/x/term"
+)
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// printable escapes control codes, so that names and reasons from elsewhere cannot steer a terminal.
+func printable(text string) string { return escapeControls(text, "") }
+
+// printableLines is printable, but keeps the lines and tabs that place a caret.
+func printableLines(text string) string { return escapeControls(text, "\n\t") }
+
+func escapeControls(text, except string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) && !strings.ContainsRune(except, r) {
+			quoted := strconv.QuoteRuneToASCII(r)
+			b.WriteString(quoted[1 : len(quoted)-1])
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
+
+func warn(message string) { fmt.Fprintln(os.Stderr, "warning:", printable(message)) }
+
+func printJSON[T any](value T) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetEscapeHTML(false)
+	if isTerminal(os.Stdout) {
+		encoder.SetIndent("", "  ")
+	}
+	return encoder.Encode(value)
+}
+
+func printTable(rows [][]string) error {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for _, cell := range row {
+			fmt.Fprint(table, printable(cell), "\t")
+		}
+		fmt.Fprintln(table)
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	for line := range strings.Lines(text.String()) {
+		if _, err := fmt.Println(strings.TrimRight(line, " \n")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// progressBar shares a terminal with results and warnings, and makes way for both.
+type progressBar struct {
+	began time.Time
+	// results is standard output.
+	results io.Writer
+	// sameScreen says that results are shown where the bar is.
+	sameScreen bool
+
+	mu    sync.Mutex
+	shown bool
+}
+
+func (p *progressBar) show(share float64) {
+	const width, patience = 30, time.Second
+	elapsed := time.Since(p.began)
+	if elapsed < patience || share <= 0 {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	done := int(share * width)
+	left := time.Duration(float64(elapsed) * (1 - share) / share).Round(time.Second)
+	fmt.Fprintf(os.Stderr, "\r\x1b[K[%s%s] %3.0f%%  %s left", strings.Repeat("#", done), strings.Repeat(".", width-done), 100*share, left)
+	p.shown = true
+}
+
+// without runs f with the bar out of the way.
+func (p *progressBar) without(f func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.shown {
+		fmt.Fprint(os.Stderr, "\r\x1b[K")
+		p.shown = false
+	}
+	f()
+}
+
+func (p *progressBar) Write(text []byte) (n int, err error) {
+	if !p.sameScreen {
+		return p.results.Write(text)
+	}
+	p.without(func() { n, err = p.results.Write(text) })
+	return n, err
+}

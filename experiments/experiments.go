@@ -1,0 +1,98 @@
+// Package experiments holds the demo and the published evaluations.
+//
+// Those on real nodes start this same program as `weir node`, on loopback, and
+// leave nothing running. Every figure that they report was measured in that run.
+package experiments
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// Experiment names an evaluation.
+type Experiment struct {
+	Name string
+	// Shows says in a few words what it measures.
+	Shows string
+
+	run func(ctx context.Context, o Options) error
+}
+
+// List returns the experiments.
+func List() []Experiment {
+	return []Experiment{
+		{"planetlab", "each query's SIC under each policy: 100 queries on three overloaded nodes (6 minutes)", runPlanetLab},
+	}
+}
+
+// Options are those of `weir experiment`.
+type Options struct {
+	// Traces is the folder of public data. If it is empty, data is generated.
+	Traces string
+	// Out is the folder to write to.
+	Out  string
+	Seed uint64
+	// Duration, if set, is how long to measure real nodes for, in all.
+	Duration time.Duration
+	// Shedder, if set, is the one policy to measure.
+	Shedder string
+	// Report takes a copy of the report, and Log what is going on.
+	Report, Log io.Writer
+}
+
+// Run runs an experiment, and writes summary.json, report.md and its plots.
+func Run(ctx context.Context, name string, o Options) error {
+	for _, e := range List() {
+		if e.Name != name {
+			continue
+		}
+		if err := os.MkdirAll(o.Out, 0o750); err != nil {
+			return fmt.Errorf("cannot create the folder for results (%w): choose another with --out", err)
+		}
+		return e.run(ctx, o)
+	}
+	return fmt.Errorf("there is no experiment %q", name)
+}
+
+func (o Options) policies() []string {
+	if o.Shedder != "" {
+		return []string{o.Shedder}
+	}
+	return []string{"random", "themis", "fair"}
+}
+
+func (o Options) logf(format string, args ...any) { fmt.Fprintf(o.Log, format+"\n", args...) }
+
+// publish writes an experiment's summary and report.
+func publish[T any](o Options, summary T, report string) error {
+	text, err := json.MarshalIndent(summary, "", "  ")
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(o.Out, "summary.json"), append(text, '\n'), 0o600); err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(o.Out, "report.md"), []byte(report), 0o600); err != nil {
+		return err
+	}
+	if _, err := io.WriteString(o.Report, report); err != nil {
+		return err
+	}
+	o.logf("wrote summary.json, report.md and the plots to %s", o.Out)
+	return nil
+}
+
+// pause waits for d, unless ctx ends first.
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

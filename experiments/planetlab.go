@@ -1,0 +1,195 @@
+package experiments
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/weir-stream/weir/experiments/internal/overload"
+	"github.com/weir-stream/weir/experiments/internal/traces"
+	"github.com/weir-stream/weir/internal/client"
+)
+
+const (
+	planetLabQueries  = 100
+	planetLabDuration = 5 * time.Minute
+	// keptAtFirstSite is what random should keep at the busiest site.
+	keptAtFirstSite = 0.2
+	// settling is the time that is not measured after a change of rate or policy.
+	settling = 6 * time.Second
+	// lastResults is how long after a phase its results are still waited for.
+	lastResults = 3 * time.Second
+)
+
+// planetLab is one run of the experiment.
+type planetLab struct {
+	Options
+	*overload.Federation
+	// hosts are those of each site.
+	hosts [3][]traces.Host
+	// rate is the readings a second of each host, in each of the two tables.
+	rate    int
+	samples []nodeSample
+}
+
+// nodeSample is the three nodes at one moment.
+type nodeSample struct {
+	at    time.Time
+	nodes [3]client.Self
+}
+
+// phase is the time for which one policy was measured.
+type phase struct {
+	policy   string
+	from, to time.Time
+}
+
+func runPlanetLab(ctx context.Context, o Options) (err error) {
+	const hostCount, shortestPhase = 40, 3 * time.Second
+	each := (cmp.Or(o.Duration, planetLabDuration) / time.Duration(len(o.policies()))).Truncate(time.Second)
+	if each < shortestPhase {
+		return fmt.Errorf("--duration is too short: each policy needs at least %s", shortestPhase)
+	}
+	hosts := traces.GeneratedHosts(hostCount, o.Seed)
+	if o.Traces == "" {
+		o.logf("no --traces folder was given, so this runs on generated data")
+	} else if hosts, err = traces.Hosts(o.Traces, hostCount, o.Seed); err != nil {
+		return err
+	}
+
+	p := &planetLab{Options: o, hosts: [3][]traces.Host{hosts[:14], hosts[14:27], hosts[27:]}}
+	if p.Federation, err = overload.Start(ctx, [3]string{"a", "b", "c"}, planetLabQueries, "random"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, p.Close()) }()
+	if err := p.writeTraces(); err != nil {
+		return err
+	}
+	if err := p.calibrate(ctx); err != nil {
+		return err
+	}
+	var phases []phase
+	for _, policy := range o.policies() {
+		o.logf("measuring %s for %s", policy, each)
+		measured, err := p.measure(ctx, policy, each)
+		if err != nil {
+			return err
+		}
+		phases = append(phases, measured)
+	}
+	if err := cmp.Or(pause(ctx, lastResults), p.Results.Err()); err != nil {
+		return err
+	}
+	summary := p.summarise(phases)
+	if err := p.plot(summary); err != nil {
+		return err
+	}
+	return publish(o, summary, summary.report())
+}
+
+// writeTraces gives each site its hosts' readings, a step of the trace after another.
+func (p *planetLab) writeTraces() error {
+	for i, n := range p.Nodes {
+		var cpu, memory strings.Builder
+		cpu.WriteString("host,busy\n")
+		memory.WriteString("host,free_mb\n")
+		for step := range traces.Steps {
+			for _, host := range p.hosts[i] {
+				fmt.Fprintf(&cpu, "%s,%g\n", host.Name, host.Busy[step])
+				fmt.Fprintf(&memory, "%s,%g\n", host.Name, host.FreeMB[step])
+			}
+		}
+		if err := errors.Join(
+			os.WriteFile(filepath.Join(n.Files, "cpu.csv"), []byte(cpu.String()), 0o600),
+			os.WriteFile(filepath.Join(n.Files, "memory.csv"), []byte(memory.String()), 0o600),
+		); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// setRate replays one step of the traces each second, at this many readings a host.
+func (p *planetLab) setRate(ctx context.Context, rate int) error {
+	p.rate = rate
+	for i, n := range p.Nodes {
+		hosts := len(p.hosts[i])
+		options := fmt.Sprintf("rate = %d, step_rows = %d, loop = 'true', share = 'all'", rate*hosts, hosts)
+		if _, err := n.Deploy(ctx, fmt.Sprintf(`
+			CREATE OR REPLACE TABLE cpu (host VARCHAR, busy DOUBLE) WITH (connector = 'file', path = 'cpu.csv', %s);
+			CREATE OR REPLACE TABLE memory (host VARCHAR, free_mb DOUBLE) WITH (connector = 'file', path = 'memory.csv', %[1]s);`,
+			options)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// topFive asks for the five hosts with the most free CPU, among those with enough free memory.
+func topFive(index int, q overload.Query) string {
+	return fmt.Sprintf(`
+		WITH cpus AS (%s), memories AS (%s)
+		SELECT c.window_end, c.host, c.free, m.free_mb
+		FROM (SELECT window_start, window_end, host, AVG(100 - busy) AS free
+		      FROM TUMBLE(cpus, _time, INTERVAL '1' SECOND) GROUP BY window_start, window_end, host) AS c
+		JOIN (SELECT window_start, window_end, host, AVG(free_mb) AS free_mb
+		      FROM TUMBLE(memories, _time, INTERVAL '1' SECOND) GROUP BY window_start, window_end, host) AS m
+		  ON c.window_start = m.window_start AND c.window_end = m.window_end AND c.host = m.host
+		WHERE m.free_mb >= %d
+		ORDER BY c.free DESC LIMIT 5`,
+		q.Union("host, busy, _time", "cpu"), q.Union("host, free_mb, _time", "memory"), 500+10*index)
+}
+
+// calibrate deploys the queries, and finds the rate at which random keeps a fifth at site a.
+func (p *planetLab) calibrate(ctx context.Context) error {
+	const firstRate, attempts, trial, tolerance = 15000, 6, 5 * time.Second, 0.07
+	if err := cmp.Or(p.setRate(ctx, firstRate), p.DeployQueries(ctx, topFive)); err != nil {
+		return err
+	}
+	for attempt := 1; ; attempt++ {
+		if err := pause(ctx, settling); err != nil {
+			return err
+		}
+		from := time.Now()
+		if err := cmp.Or(pause(ctx, trial), p.Results.Err()); err != nil {
+			return err
+		}
+		// The first query reads site a alone.
+		kept := overload.MeanSIC(p.Results.Between(0, from, time.Now()))
+		p.logf("calibrating: at %d readings a second from each host, random keeps %.3f at site a", p.rate, kept)
+		if math.Abs(kept/keptAtFirstSite-1) <= tolerance || attempt == attempts {
+			return nil
+		}
+		if err := p.setRate(ctx, max(1, int(float64(p.rate)*max(kept/keptAtFirstSite, 0.1)))); err != nil {
+			return err
+		}
+	}
+}
+
+func (p *planetLab) measure(ctx context.Context, policy string, length time.Duration) (phase, error) {
+	if err := cmp.Or(p.SetShedder(ctx, policy), pause(ctx, settling)); err != nil {
+		return phase{}, err
+	}
+	from := time.Now().Truncate(time.Second).Add(time.Second)
+	measured := phase{policy: policy, from: from, to: from.Add(length)}
+	for at := from; !at.After(measured.to); at = at.Add(time.Second) {
+		if err := cmp.Or(pause(ctx, time.Until(at)), p.Results.Err()); err != nil {
+			return phase{}, err
+		}
+		sample := nodeSample{at: at}
+		for i, n := range p.Nodes {
+			var err error
+			if sample.nodes[i], err = n.Self(ctx); err != nil {
+				return phase{}, err
+			}
+		}
+		p.samples = append(p.samples, sample)
+	}
+	return measured, nil
+}

@@ -1,0 +1,195 @@
+package experiments
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/weir-stream/weir/experiments/internal/chart"
+	"github.com/weir-stream/weir/experiments/internal/overload"
+	"github.com/weir-stream/weir/internal/client"
+	"github.com/weir-stream/weir/sic"
+)
+
+// onTime is how soon after its window's end a result should come.
+const onTime = 2 * time.Second
+
+type planetLabSummary struct {
+	Experiment string `json:"experiment"`
+	Data       string `json:"data"`
+	Seed       uint64 `json:"seed"`
+	// RowsPerSecond is what each site is offered, in its two tables together.
+	RowsPerSecond map[string]int  `json:"rows_per_second"`
+	Policies      []policySummary `json:"policies"`
+	// FairOverRandom is the ratio of the two policies' worst SIC, if both were run.
+	FairOverRandom float64         `json:"fair_over_random,omitempty"`
+	Memory         []memorySummary `json:"memory"`
+}
+
+type policySummary struct {
+	Policy   string  `json:"policy"`
+	Seconds  float64 `json:"seconds"`
+	WorstSIC float64 `json:"worst_sic"`
+	MeanSIC  float64 `json:"mean_sic"`
+	Jain     float64 `json:"jain"`
+	// OnTime is a share of the windows that were due, so one that never came counts against it.
+	OnTime     float64 `json:"share_within_2s"`
+	P99DelayMS float64 `json:"p99_delay_ms"`
+	// AnswerChanges is the share of windows whose five hosts differ from the window before.
+	AnswerChanges float64        `json:"answer_changes"`
+	Nodes         []cpuSummary   `json:"nodes"`
+	Queries       []querySummary `json:"queries"`
+}
+
+// cpuSummary gives shares of a node's budget.
+type cpuSummary struct {
+	Site     string  `json:"site"`
+	Budget   float64 `json:"cpu_budget"`
+	Used     float64 `json:"budget_used"`
+	Fixed    float64 `json:"budget_fixed"`
+	Decoding float64 `json:"budget_decoding"`
+}
+
+type querySummary struct {
+	Name  string   `json:"name"`
+	Sites []string `json:"sites"`
+	SIC   float64  `json:"sic"`
+}
+
+// memorySummary gives resident memory: the means of the run's first and last fifths, and its peak.
+type memorySummary struct {
+	Site    string  `json:"site"`
+	FirstMB float64 `json:"first_mb"`
+	LastMB  float64 `json:"last_mb"`
+	PeakMB  float64 `json:"peak_mb"`
+}
+
+func (p *planetLab) summarise(phases []phase) planetLabSummary {
+	s := planetLabSummary{Experiment: "planetlab", Seed: p.Seed, RowsPerSecond: map[string]int{}, Data: "Generated traces of CPU and memory."}
+	if p.Traces != "" {
+		s.Data = "CPU from the PlanetLab CoMon traces of 3 March 2011 (Park and Pai; extracted by Beloglazov and Buyya). " +
+			"They hold no memory, so each host has that of one machine in Bitbrains' trace GWA-T-12, from the Grid Workloads Archive."
+	}
+	worst := map[string]float64{}
+	for _, measured := range phases {
+		policy := p.summarisePhase(measured)
+		s.Policies, worst[policy.Policy] = append(s.Policies, policy), policy.WorstSIC
+	}
+	if worst["random"] > 0 {
+		s.FairOverRandom = worst["fair"] / worst["random"]
+	}
+	for i, n := range p.Nodes {
+		s.RowsPerSecond[n.Site] = 2 * p.rate * len(p.hosts[i])
+		mb := readings(p.samples, i, megabytes)
+		fifth := max(1, len(mb)/5)
+		s.Memory = append(s.Memory, memorySummary{n.Site, stat.Mean(mb[:fifth], nil), stat.Mean(mb[len(mb)-fifth:], nil), slices.Max(mb)})
+	}
+	return s
+}
+
+func megabytes(n client.Self) float64 { return float64(n.MemoryBytes) / (1 << 20) }
+
+func readings(samples []nodeSample, node int, read func(client.Self) float64) []float64 {
+	values := make([]float64, len(samples))
+	for i, sample := range samples {
+		values[i] = read(sample.nodes[node])
+	}
+	return values
+}
+
+func (p *planetLab) summarisePhase(measured phase) policySummary {
+	s := policySummary{Policy: measured.policy, Seconds: measured.to.Sub(measured.from).Seconds()}
+	due := s.Seconds * float64(len(p.Queries))
+	var sics, delays []float64
+	var punctual, changes float64
+	for i, q := range p.Queries {
+		windows := p.Results.Between(i, measured.from, measured.to)
+		sics = append(sics, overload.MeanSIC(windows))
+		s.Queries = append(s.Queries, querySummary{q.Name, q.Sites, sics[i]})
+		for j, w := range windows {
+			if delays = append(delays, float64(w.Delay.Milliseconds())); w.Delay <= onTime {
+				punctual++
+			}
+			if j > 0 && !slices.EqualFunc(w.Rows, windows[j-1].Rows, func(a, b overload.Row) bool { return a.Host == b.Host }) {
+				changes++
+			}
+		}
+	}
+	s.WorstSIC, s.MeanSIC, s.Jain = slices.Min(sics), stat.Mean(sics, nil), sic.Jain(sics)
+	s.OnTime, s.AnswerChanges = punctual/due, changes/(due-float64(len(p.Queries)))
+	if slices.Sort(delays); len(delays) > 0 {
+		s.P99DelayMS = stat.Quantile(0.99, stat.Empirical, delays, nil)
+	}
+
+	samples := slices.DeleteFunc(slices.Clone(p.samples), func(n nodeSample) bool { return n.at.Before(measured.from) || n.at.After(measured.to) })
+	for i, n := range p.Nodes {
+		seconds := samples[len(samples)-1].nodes[i].CPUSeconds - samples[0].nodes[i].CPUSeconds
+		s.Nodes = append(s.Nodes, cpuSummary{
+			Site: n.Site, Budget: overload.Budget, Used: seconds / s.Seconds / overload.Budget,
+			Fixed:    stat.Mean(readings(samples, i, func(n client.Self) float64 { return n.CPUFixed / n.CPUBudget }), nil),
+			Decoding: stat.Mean(readings(samples, i, func(n client.Self) float64 { return n.CPUDecoding / n.CPUBudget }), nil),
+		})
+	}
+	return s
+}
+
+func (p *planetLab) plot(s planetLabSummary) error {
+	each := chart.Chart{Title: "Each query's SIC under each policy", X: "queries, by the sites that they read", Y: "mean SIC"}
+	for _, policy := range s.Policies {
+		series := chart.Series{Name: policy.Policy}
+		for i, q := range policy.Queries {
+			series.X, series.Y = append(series.X, float64(i)), append(series.Y, q.SIC)
+		}
+		each.Series = append(each.Series, series)
+	}
+	for g, group := range overload.Groups() {
+		first := slices.IndexFunc(p.Queries, func(q overload.Query) bool { return q.Group == g })
+		middle := float64(first) + float64(group.Share*len(p.Queries)/20-1)/2
+		each.Labels = append(each.Labels, chart.Label{At: middle, Text: strings.Join(p.Queries[first].Sites, " and ")})
+	}
+
+	memory := chart.Chart{Title: "Resident memory of each node", X: "seconds", Y: "MB", Lines: true}
+	var seconds []float64
+	for _, sample := range p.samples {
+		seconds = append(seconds, sample.at.Sub(p.samples[0].at).Seconds())
+	}
+	for i, n := range p.Nodes {
+		memory.Series = append(memory.Series, chart.Series{Name: n.Site, X: seconds, Y: readings(p.samples, i, megabytes)})
+	}
+	return errors.Join(each.Save(filepath.Join(p.Out, "sic.png")), memory.Save(filepath.Join(p.Out, "memory.png")))
+}
+
+func (s planetLabSummary) report() string {
+	var r strings.Builder
+	fmt.Fprintf(&r, "# Fair shedding on three sites\n\n%s\n\n", s.Data)
+	fmt.Fprintf(&r, "%d top-five queries ran on three nodes of %g core each. Sites a, b and c were offered %d, %d and %d rows a second.\n\n",
+		planetLabQueries, overload.Budget, s.RowsPerSecond["a"], s.RowsPerSecond["b"], s.RowsPerSecond["c"])
+	r.WriteString("| policy | seconds | worst SIC | mean SIC | Jain's index | results within 2 s | 99th percentile of delay | answers that changed |\n")
+	r.WriteString("| --- | --- | --- | --- | --- | --- | --- | --- |\n")
+	for _, p := range s.Policies {
+		fmt.Fprintf(&r, "| %s | %.0f | %.3f | %.3f | %.4f | %.2f%% | %.0f ms | %.0f%% |\n",
+			p.Policy, p.Seconds, p.WorstSIC, p.MeanSIC, p.Jain, math.Floor(1e4*p.OnTime)/100, p.P99DelayMS, 100*p.AnswerChanges)
+	}
+	if s.FairOverRandom > 0 {
+		fmt.Fprintf(&r, "\nThe worst-served query sees %.2f times as much of its input under fair as under random.\n", s.FairOverRandom)
+	}
+	r.WriteString("\n![Each query's SIC](sic.png)\n\nCPU, as a share of each node's budget. Fixed costs and decoding are part of what is used.\n\n")
+	r.WriteString("| policy | site | used | fixed costs | decoding |\n| --- | --- | --- | --- | --- |\n")
+	for _, p := range s.Policies {
+		for _, n := range p.Nodes {
+			fmt.Fprintf(&r, "| %s | %s | %.0f%% | %.0f%% | %.0f%% |\n", p.Policy, n.Site, 100*n.Used, 100*n.Fixed, 100*n.Decoding)
+		}
+	}
+	r.WriteString("\nResident memory over the run.\n\n| site | first fifth | last fifth | peak |\n| --- | --- | --- | --- |\n")
+	for _, m := range s.Memory {
+		fmt.Fprintf(&r, "| %s | %.1f MB | %.1f MB | %.1f MB |\n", m.Site, m.FirstMB, m.LastMB, m.PeakMB)
+	}
+	r.WriteString("\n![Memory](memory.png)\n")
+	return r.String()
+}
