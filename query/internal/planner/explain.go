@@ -3,6 +3,7 @@ package planner
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/weir-stream/weir/internal/batch"
@@ -165,7 +166,7 @@ func length(d batch.Duration) string {
 	case d%batch.Minute == 0:
 		return fmt.Sprintf("%dm", d/batch.Minute)
 	}
-	return fmt.Sprintf("%gs", d.Seconds())
+	return strconv.FormatFloat(d.Seconds(), 'f', -1, 64) + "s"
 }
 
 func (n names) window(w plan.Window) string {

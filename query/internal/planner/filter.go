@@ -60,12 +60,11 @@ func (b *binder) absorb(r *relation, condition plan.Expr) bool {
 func (b *binder) absorbInJoin(r *relation, condition plan.Expr) bool {
 	left, right := r.inputs[0], r.inputs[1]
 	if r.join.Outer && !r.settled && (mirror(condition.Func) != "" || condition.Func == "<>") && b.nullWithout(right, condition) {
-		r.join.Outer = false
-		for _, on := range slices.Clone(r.exprs) {
-			if b.within(left, on) {
-				r.exprs = slices.Delete(r.exprs, indexOf(r.exprs, on), indexOf(r.exprs, on)+1)
-				r.inputs[0] = b.filter(r.inputs[0], on)
-			}
+		// The condition drops every unmatched row, so the join is an inner one.
+		on := r.exprs
+		r.join.Outer, r.exprs = false, nil
+		for _, c := range on {
+			b.absorbInJoin(r, c)
 		}
 	}
 	switch {

@@ -63,6 +63,9 @@ func (b *binder) named(f *sql.From, with *definitions) (table, error) {
 	if nearest, likely := suggest.Nearest(name.Text, defined); likely {
 		return table{}, b.place(f.At).fault(err.Error()+` (WITH defines "`+nearest+`")`, err)
 	}
+	if site != "" && slices.Contains([]string{"csv", "tsv", "json", "jsonl", "ndjson", "txt", "log"}, name.Text) {
+		return table{}, b.place(f.At).fault("a file goes in single quotes, as in '"+site+"."+name.Text+"'", err)
+	}
 	return table{}, b.place(f.At).wrap(err)
 }
 

@@ -102,7 +102,7 @@ func (b *binder) settleJoin(r *relation) error {
 		if j.Interval.Lower > j.Interval.Upper {
 			return r.place.errorf("no rows can meet the time bounds of this join: put the earlier bound first")
 		}
-		err = b.followBoth(r, j.Interval.LeftTime, j.Interval.RightTime, demand{exact: true})
+		err = b.followBoth(r, j.Interval.LeftTime, j.Interval.RightTime, demand{exact: true, byRow: true})
 	default:
 		err = b.settleUnbounded(r)
 	}

@@ -240,7 +240,7 @@ func (b *binder) settleOver(r *relation) error {
 	switch {
 	case time != none:
 		over.ByTime = true
-		return b.follow(input, time, demand{exact: true}, r.place)
+		return b.follow(input, time, demand{exact: true, byRow: true}, r.place)
 	case r.live && r.onlyNumbers():
 		return r.place.errorf("on live input ROW_NUMBER needs ORDER BY the table's time or _time, ascending, " +
 			"or a window in PARTITION BY, or an outer condition such as WHERE n <= 10")

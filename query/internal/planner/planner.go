@@ -17,8 +17,10 @@ import (
 	"strings"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/operator"
 	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/internal/suggest"
+	"github.com/weir-stream/weir/query/internal/exec"
 	"github.com/weir-stream/weir/query/internal/expr"
 	"github.com/weir-stream/weir/query/internal/sql"
 )
@@ -30,8 +32,6 @@ const (
 	maxColumns   = 4096
 	// maxTerms bounds all columns and expression nodes together.
 	maxTerms = 200_000
-	// maxExpression is in nodes.
-	maxExpression = 4000
 )
 
 // binder holds what is known of one query while it is planned.
@@ -79,6 +79,10 @@ func Plan(s *sql.Statement, catalog plan.Catalog) (*plan.Query, error) {
 	}
 	if q.Fragments, q.Home, err = b.cut(result.relation, ids); err != nil {
 		return nil, err
+	}
+	// The operators have limits of their own, which are best met at deployment.
+	if _, _, err := exec.Home(q, &operator.Env{}, nil); err != nil {
+		return nil, b.place(s.Query.At).wrap(err)
 	}
 	q.PerSource = b.perSource(result.relation)
 	if q.Unsampled = b.unsampled(result.relation); q.Unsampled != "" {

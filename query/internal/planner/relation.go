@@ -202,7 +202,7 @@ func (r *relation) windows() []bounds {
 		return nil
 	case r.op != joinOp || r.isLookup():
 		return r.inputs[0].windows()
-	case r.join.Windows == nil && r.join.Interval == nil:
+	case r.join.Windows == nil:
 		return nil
 	case r.join.Outer:
 		return r.inputs[0].windows()

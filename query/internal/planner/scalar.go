@@ -101,7 +101,8 @@ func (s *selection) reference(e *sql.Expr, in clause) (value, error) {
 	if c := s.qualityColumn(path); c != none {
 		return value{Expr: s.ref(c)}, s.use(s.ref(c), path[len(path)-1], in)
 	}
-	if len(path) == 1 && !in.aliases && in.name != selectList && len(s.items.find(nil, path[0])) > 0 {
+	isAlias := slices.ContainsFunc(s.syntax.Items, func(item sql.Item) bool { return path[0].Matches(item.Alias.Text) })
+	if isAlias && in.name == "WHERE" {
 		return value{}, s.errorf(e.At, "%s cannot use the alias %q: repeat its expression, or use a subquery", in.name, path[0].Text)
 	}
 	return value{}, s.unknown(s.scope, path)
@@ -245,9 +246,6 @@ func (b *binder) call(at int, name string, args ...plan.Expr) (plan.Expr, error)
 	e, err := expr.Call(name, args...)
 	if err != nil {
 		return e, b.place(at).wrap(err)
-	}
-	if size(e) > maxExpression {
-		return e, b.errorf(at, "this expression is over the limit of %d terms: put a long list of values in a file, and JOIN it", maxExpression)
 	}
 	return expr.InZone(e, b.options.zone), nil
 }

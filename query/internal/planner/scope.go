@@ -85,7 +85,8 @@ func (s scope) of(qualifier []sql.Name) scope {
 func (s scope) names() []string { return convert(s, func(e entry) string { return e.name }) }
 
 func (s scope) tables() []string {
-	return slices.Compact(convert(s, func(e entry) string { return e.table }))
+	tables := slices.Compact(convert(s, func(e entry) string { return e.table }))
+	return slices.DeleteFunc(tables, func(name string) bool { return name == "" })
 }
 
 // rename gives a table a new name, and its columns too if any are listed.
@@ -110,7 +111,7 @@ func (b *binder) rename(s scope, name sql.Name, columns []sql.Name) (scope, erro
 
 func (b *binder) ambiguous(name sql.Name, found scope) error {
 	if found[0].table == found[1].table || found[0].table == "" {
-		return b.errorf(name.At, "more than one column is named %q: give them different names with AS", name.Text)
+		return b.errorf(name.At, "more than one column is named %q: give the columns, or their tables, different names with AS", name.Text)
 	}
 	return b.errorf(name.At, "column %q is in more than one table: write %s.%s, for example", name.Text, found[0].table, name.Text)
 }
@@ -121,7 +122,8 @@ func (b *binder) unknown(s scope, path []sql.Name) error {
 	if len(path) > 1 {
 		own := s.of(path[:1])
 		if len(own) == 0 {
-			return b.errorf(name.At, "unknown table or column %q%s", name.Text, suggest.Hint(name.Text, append(s.tables(), s.names()...)))
+			return b.errorf(name.At, "unknown table or column %q%s", name.Text,
+				orElse(suggest.Hint(name.Text, append(s.tables(), s.names()...)), part("; FROM has ", s.tables())))
 		}
 		s, name = own, path[1]
 	}

@@ -9,8 +9,6 @@ import (
 	"github.com/weir-stream/weir/query/internal/sql"
 )
 
-const selectList = "SELECT"
-
 // selection binds one SELECT. All its expressions are first bound to the columns
 // of FROM, and then lifted over each aggregation as that is added.
 type selection struct {
@@ -128,7 +126,7 @@ func (s *selection) bindItem(item sql.Item) error {
 	if e.Kind == sql.Star {
 		return s.bindStar(e)
 	}
-	v, err := s.bind(e, clause{name: selectList, aggregates: true, over: true, quality: true})
+	v, err := s.bind(e, clause{name: "SELECT", aggregates: true, over: true, quality: true})
 	name := item.Alias.Text
 	if name == "" && len(e.Path) > 0 {
 		name = e.Path[len(e.Path)-1].Text
@@ -267,8 +265,10 @@ func (s *selection) finish(q *sql.Query) error {
 
 func (s *selection) sort(q *sql.Query) error {
 	p := s.place(q.OrderBy[0].Expr.At)
-	if err := s.consume(s.relation, p, "ORDER BY"); err != nil {
-		return err
+	if !s.relation.runningTotals() {
+		if err := s.consume(s.relation, p, "ORDER BY"); err != nil {
+			return err
+		}
 	}
 	rank := plan.Rank{Offset: q.Offset, Limit: q.Limit}
 	for i, o := range q.OrderBy {
@@ -286,6 +286,15 @@ func (s *selection) sort(q *sql.Query) error {
 		return p.errorf("ORDER BY would wait for ever, since this input never ends: add a window such as TUMBLE, or a LIMIT")
 	}
 	return nil
+}
+
+// runningTotals reports whether r is an aggregate with no window, but for steps
+// with no state. Such an aggregate gives a rank all its rows afresh on each flush.
+func (r *relation) runningTotals() bool {
+	for r.op == filterOp || r.op == computeOp || r.op == qualityOp {
+		r = r.inputs[0]
+	}
+	return r.op == aggregateOp && r.bounds == nil
 }
 
 // sortsAcross reports whether an order names the window, but not so that windows

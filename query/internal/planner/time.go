@@ -13,6 +13,9 @@ type demand struct {
 	// that any instant may matter.
 	grain, reach batch.Duration
 	exact        bool
+	// byRow says that the operator takes rows at the watermark but none before
+	// it. The others take rows whose window ends after the watermark.
+	byRow bool
 }
 
 func demandOf(w plan.Window) demand {
@@ -37,6 +40,7 @@ type pace struct {
 
 // lineage is where the values of a time column come from.
 type lineage struct {
+	byRow   bool
 	origins []origin
 	// lost are the relations whose watermark says nothing about the column.
 	lost []*relation
@@ -49,8 +53,8 @@ type origin struct {
 	reach batch.Duration
 }
 
-func traced(r *relation, c id) lineage {
-	var l lineage
+func traced(r *relation, c id, byRow bool) lineage {
+	l := lineage{byRow: byRow}
 	l.trace(r, c, 0)
 	return l
 }
@@ -64,11 +68,14 @@ func (l *lineage) trace(r *relation, c id, reach batch.Duration) {
 		for i, input := range r.inputs {
 			l.trace(input, r.sources[i][made], reach)
 		}
+	case !l.byRow && (r.op == overOp || r.join.Interval != nil) && r.endsWindow(c):
+		// These may still give rows of a window that ends right at their watermark.
+		l.lost = append(l.lost, r)
 	case r.op == joinOp:
 		l.traceJoin(r, c, reach)
 	case r.op == windowOp && c == r.bounds.end:
 		l.trace(r.inputs[0], r.bounds.Time, reach+demandOf(r.bounds.Window).reach)
-	case r.op == computeOp && made >= 0 && isWindowTime(r.exprs[made]) && r.endsWindow(r.exprs[made].Args[0].Column):
+	case r.op == computeOp && made >= 0 && !l.byRow && isWindowTime(r.exprs[made]) && r.endsWindow(r.exprs[made].Args[0].Column):
 		l.trace(r.inputs[0], r.exprs[made].Args[0].Column, reach)
 	case made < 0 && r.keepsPace(c):
 		l.trace(r.inputs[0], c, reach)
@@ -77,8 +84,9 @@ func (l *lineage) trace(r *relation, c id, reach batch.Duration) {
 	}
 }
 
+// endsWindow reports whether c is the end of a window in r or below it.
 func (r *relation) endsWindow(c id) bool {
-	return slices.ContainsFunc(r.windows(), func(w bounds) bool { return w.end == c })
+	return r.bounds != nil && r.bounds.end == c || slices.ContainsFunc(r.inputs, func(input *relation) bool { return input.endsWindow(c) })
 }
 
 // keepsPace reports whether r gives each row before the watermark passes this
@@ -123,7 +131,7 @@ func (r *relation) gives(c id) bool {
 // follow makes the watermark of a settled relation follow a column. Where it
 // cannot, finite input has no watermark until it ends, and live input is refused.
 func (b *binder) follow(r *relation, c id, d demand, p place) error {
-	l := traced(r, c)
+	l := traced(r, c, d.byRow)
 	for _, lost := range l.lost {
 		if lost.live {
 			return p.errorf("on live input a window closes by a time that rises with the input, %s", lost.whyLost())
@@ -145,11 +153,11 @@ func (r *relation) whyLost() string {
 	case scanOp:
 		return `but this table already follows "` + r.scan.columns[r.scan.pace.time-r.scan.base].Name + `": use that column throughout`
 	case joinOp:
-		return "but this one does not after the join: bound the join by this time, or put the windows before the join"
+		return "but this one does not after the join: join on equal windows, or put a new window on a time that bounds the join"
 	case aggregateOp, rankOp, windowOp:
 		return "but this one does not after grouping or ranking: use window_time or window_end of an inner window"
 	case overOp:
-		return "but this one does not after OVER: use the column of its ORDER BY"
+		return "but this one does not after OVER: use the time column of its ORDER BY, or group and rank before OVER"
 	default:
 		return "not by a computed one: use a TIMESTAMP column of the table as it is, or _time"
 	}
@@ -158,7 +166,7 @@ func (r *relation) whyLost() string {
 // tracks reports whether the watermark can follow a column that the query did
 // not name as a window's time, without overruling a WATERMARK clause.
 func (b *binder) tracks(r *relation, c id) bool {
-	l := traced(r, c)
+	l := traced(r, c, true)
 	return b.columns[c].typ == batch.Timestamp && len(l.lost) == 0 && !slices.ContainsFunc(l.origins, func(o origin) bool {
 		declared := o.scan.schema.TimeColumn
 		return declared != "" && o.column != o.scan.id(declared) && o.column != o.scan.id(plan.TimeColumn) && o.column != o.scan.pace.time
@@ -167,5 +175,5 @@ func (b *binder) tracks(r *relation, c id) bool {
 
 // isArrival reports whether a column that is tracked comes from _time.
 func isArrival(r *relation, c id) bool {
-	return slices.ContainsFunc(traced(r, c).origins, func(o origin) bool { return o.column == o.scan.id(plan.TimeColumn) })
+	return slices.ContainsFunc(traced(r, c, true).origins, func(o origin) bool { return o.column == o.scan.id(plan.TimeColumn) })
 }

@@ -15,11 +15,11 @@ import (
 
 // The limits of one statement.
 const (
-	MaxStatementBytes = 256 << 10
+	maxStatementBytes = 256 << 10
 	// MaxDepth bounds the nesting of expressions, subqueries, joins and types.
 	MaxDepth = 100
-	// MaxNameLength is in characters, for tables, views and queries.
-	MaxNameLength = 64
+	// maxNameLength is in characters, for tables, views and queries.
+	maxNameLength = 64
 )
 
 // Error is a fault at one place in the text.

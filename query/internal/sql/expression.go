@@ -195,6 +195,9 @@ func (p *parser) operand() *Expr {
 		return p.interval(at)
 	case quoteFollows && p.acceptAny("TIMESTAMP", "TIMESTAMPTZ", "DATE"):
 		return p.measured(&Expr{Kind: Cast, At: at, Args: []*Expr{p.operand()}, Type: batch.Column{Type: batch.Timestamp}})
+	case t.kind == wordToken && !t.isName() && (p.ahead(1).is(",") || p.ahead(1).is("FROM") || p.ahead(1).is("=")):
+		p.name("an expression")
+		return literal(at, batch.Null, batch.Value{Null: true})
 	case !t.isName():
 		p.expected("an expression")
 		return literal(at, batch.Null, batch.Value{Null: true})

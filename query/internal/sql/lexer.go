@@ -49,8 +49,8 @@ func (l *lexer) statement() ([]token, error) {
 			return append(tokens, t), nil
 		}
 		tokens = append(tokens, t)
-		if t.end-tokens[0].start > MaxStatementBytes {
-			return nil, Errorf(tokens[0].start, "this statement is longer than the limit of %d KiB", MaxStatementBytes>>10)
+		if t.end-tokens[0].start > maxStatementBytes {
+			return nil, Errorf(tokens[0].start, "this statement is longer than the limit of %d KiB", maxStatementBytes>>10)
 		}
 	}
 }

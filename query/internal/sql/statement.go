@@ -51,8 +51,8 @@ func (p *parser) objectKind(table, view, query StatementKind) StatementKind {
 func (p *parser) objectName() Name {
 	name := p.name("a name")
 	switch {
-	case utf8.RuneCountInString(name.Text) > MaxNameLength:
-		p.fail(name.At, "this name is longer than the limit of %d characters", MaxNameLength)
+	case utf8.RuneCountInString(name.Text) > maxNameLength:
+		p.fail(name.At, "this name is longer than the limit of %d characters", maxNameLength)
 	case strings.ContainsFunc(name.Text, func(r rune) bool { return r == '/' || unicode.IsControl(r) }):
 		p.fail(name.At, `a name cannot hold "/" or a control character`)
 	case p.sees("."):

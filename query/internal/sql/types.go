@@ -72,7 +72,7 @@ func (p *parser) scalar(at int, word string) batch.Type {
 		p.fail(at, "type %s is not supported: use VARCHAR", strings.ToUpper(word))
 	}
 	if !known {
-		usual := []string{"BOOLEAN", "BIGINT", "INTEGER", "DOUBLE", "FLOAT", "DECIMAL", "VARCHAR", "STRING", "TIMESTAMP", "JSON"}
+		usual := []string{"BOOLEAN", "BIGINT", "INT", "INTEGER", "DOUBLE", "FLOAT", "DECIMAL", "VARCHAR", "STRING", "TIMESTAMP", "JSON"}
 		p.fail(at, "unknown type %q%s", word, suggest.Hint(word, usual))
 	}
 	p.acceptAny("PRECISION", "VARYING")
@@ -105,8 +105,8 @@ func (p *parser) field() batch.Column {
 	return c
 }
 
-// MaxDuration keeps sums of times and lengths far from overflow.
-const MaxDuration = 3_652_500 * batch.Day
+// maxDuration keeps sums of times and lengths far from overflow.
+const maxDuration = 3_652_500 * batch.Day
 
 func timeUnit(word string) (batch.Duration, error) {
 	switch strings.ToLower(word) {
@@ -150,7 +150,7 @@ func ParseDuration(text string) (batch.Duration, error) {
 			return 0, err
 		}
 		length := math.Round(amount * float64(unit))
-		if length > float64(MaxDuration-total) {
+		if length > float64(maxDuration-total) {
 			return 0, errors.New("this length of time is over the limit of 10,000 years")
 		}
 		total += batch.Duration(length)
