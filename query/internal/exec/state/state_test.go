@@ -1,0 +1,122 @@
+package state
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/weir-stream/weir/internal/batch"
+)
+
+// randomRow draws texts of every length that differ in only one byte.
+func randomRow(random *rand.Rand, types []batch.Type) *batch.Batch {
+	b := batch.New(types)
+	for _, v := range b.Columns {
+		text := []byte(strings.Repeat("\x00", random.IntN(20)))
+		if len(text) > 0 {
+			text[random.IntN(len(text))] = byte(random.IntN(2))
+		}
+		v.Append(batch.Value{Null: random.IntN(20) == 0, Int: random.Int64N(200) << 40, Float: float64(random.IntN(200) - 100), Text: string(text)})
+	}
+	b.Rows = 1
+	return b
+}
+
+func describe(columns []*batch.Vector, row int) (s string) {
+	for _, v := range columns {
+		s += fmt.Sprintf("%#v", v.Value(row))
+	}
+	return s
+}
+
+func TestKeysBehaveLikeAMap(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+		types := rapid.SliceOfN(rapid.SampledFrom([]batch.Type{batch.Int, batch.Float, batch.Text}), 0, 2).Draw(t, "types")
+		keys, model, out, ids := NewKeys(types), map[string]int32{}, batch.New(types), []int32{0}
+		owners := map[int32]string{}
+		for range 600 {
+			b := randomRow(random, types)
+			var operands []Operand
+			for _, v := range b.Columns {
+				operands = append(operands, Operand{v, Sequence(1)})
+			}
+			key := describe(b.Columns, 0)
+			id, known := model[key]
+			if keys.Find(operands, ids); known && ids[0] != id || !known && ids[0] != -1 {
+				t.Fatalf("Find(%s) = %d, but known is %v as %d", key, ids[0], known, id)
+			}
+			if keys.Assign(operands, ids); known && ids[0] != id {
+				t.Fatalf("Assign(%s) = %d, want %d", key, ids[0], id)
+			}
+			if owner, taken := owners[ids[0]]; taken && owner != key {
+				t.Fatalf("%s got the id of %s", key, owner)
+			}
+			if keys.Columns(ids, out.Columns); describe(out.Columns, 0) != key {
+				t.Fatalf("%s came back as %s", key, describe(out.Columns, 0))
+			}
+			model[key], owners[ids[0]] = ids[0], key
+			victim := random.Int32N(int32(keys.Len()))
+			if owner, taken := owners[victim]; taken && random.IntN(2) == 0 {
+				keys.Delete(victim)
+				delete(model, owner)
+				delete(owners, victim)
+			}
+		}
+		for id := range owners {
+			keys.Delete(id)
+		}
+		if keys.Bytes() != 0 {
+			t.Fatalf("an empty table has %d bytes", keys.Bytes())
+		}
+	})
+}
+
+func TestRowsSurviveTheRemovalOfOthers(t *testing.T) {
+	random, types := rand.New(rand.NewPCG(1, 2)), []batch.Type{batch.Text, batch.Int, batch.Float}
+	rows, model := NewRows(types), map[int32]string{}
+	for range 20000 {
+		b := randomRow(random, types)
+		model[rows.Add(b, 0)] = describe(b.Columns, 0)
+		if id := random.Int32N(100); model[id] != "" {
+			if got := describe(rows.Columns, int(id)); got != model[id] {
+				t.Fatalf("row %d is %s, want %s", id, got, model[id])
+			}
+			rows.Remove(id)
+			delete(model, id)
+		}
+	}
+	if rows.Reset(); rows.Bytes() != 0 {
+		t.Errorf("an empty store has %d bytes", rows.Bytes())
+	}
+}
+
+func TestFloatKeysKeepOrderAndValue(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		x, y := rapid.Float64().Draw(t, "x"), rapid.Float64().Draw(t, "y")
+		if cmp.Compare(FloatKey(x), FloatKey(y)) != cmp.Compare(x, y) || KeyFloat(FloatKey(x)) != x || FloatKey(math.NaN()) <= FloatKey(math.Inf(1)) {
+			t.Fatalf("the keys are %d and %d", FloatKey(x), FloatKey(y))
+		}
+	})
+}
+
+func TestTimersComeOutInOrder(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		times := rapid.SliceOf(rapid.Int64()).Draw(t, "times")
+		var q Timers[int64]
+		for _, at := range times {
+			q.Push(batch.Time(at), at)
+		}
+		for _, want := range slices.Sorted(slices.Values(times)) {
+			if at, value := q.Pop(); value != want || int64(at) != want {
+				t.Fatalf("got %d at %d, want %d", value, at, want)
+			}
+		}
+	})
+}
