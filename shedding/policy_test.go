@@ -39,7 +39,7 @@ func drawRound(t *rapid.T, number *rapid.Generator[float64]) (*Round, func()) {
 		}
 		for i := range r.Queries {
 			points := rapid.IntRange(0, 6).Draw(t, "reported")
-			q := Query{Weight: 4 * x(), Exact: rarely(), Age: 16 * x(), Report: Report{SIC: x(), Points: points, Loose: points / 2, Dear: 20*x() - 10}}
+			q := Query{Weight: 4 * x(), Exact: rarely(), Age: 30 * x(), Report: Report{SIC: x(), Points: points, Loose: points / 2, Dear: 20*x() - 10}}
 			if rarely() {
 				q.MinSIC = x()
 			}
@@ -154,7 +154,7 @@ func TestLevellingOnOneNode(t *testing.T) {
 		"ahead, with room":       {shared(2, 2, Part{SIC: 0.5, Points: 1}), []float64{1, 1}},
 		"held up by the floor":   {shared(0.4, 2, Part{SIC: 0.5, Points: 1}), []float64{0.1, 0.3}},
 		"an unreachable source":  {shared(0.6, 2, Part{}), []float64{0.4, 0.2}},
-		"a report that is stale": {shared(0.6, MaxAge+1, Part{SIC: 0.3, Points: 1}), []float64{0.3, 0.3}},
+		"a report that is stale": {shared(0.6, maxRoundTrip+1, Part{SIC: 0.3, Points: 1}), []float64{0.3, 0.3}},
 	} {
 		for _, policyName := range []string{"themis", "fair"} {
 			r, p := *c.round, policy(t, policyName)

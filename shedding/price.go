@@ -4,18 +4,18 @@ import "math"
 
 // Changing these calls for a run of the simulator's experiments.
 const (
-	leaning      = 0.3  // how hard a query leans away from its dearer points
+	leaning      = 0.25 // how hard a query leans away from its dearer points
 	maxExcess    = 5    // bounds the effect of a false report
 	looseness    = 1.05 // a point within this factor of its floor rests on it
 	restingShare = 0.3  // a resting point seldom moves, so the loose ones close more of a gap
 
-	priceGain = 0.75  // the share of its distance from its neighbours' that a price closes
+	priceGain = 1     // the share of its distance from its neighbours' that a price closes
 	priceLeak = 0.001 // only differences matter, so this keeps prices near a newcomer's 0
 	maxPrice  = 100
 
 	blamePower = 3    // how sharply decoding is charged to a table's highest keep rates
 	blameGain  = 0.2  // how fast that charge becomes lasting
-	blameLeak  = 0.04 // and how fast it is forgiven
+	blameLeak  = 0.08 // and how fast it is forgiven
 	maxBlame   = 200
 )
 

@@ -7,8 +7,12 @@ import (
 	"github.com/weir-stream/weir/internal/wire"
 )
 
-// MaxAge is the age, in rounds, beyond which a part or a report is ignored.
+// MaxAge is how many rounds a part or a report stays in use after it arrives.
 const MaxAge = 12
+
+// maxRoundTrip is the oldest that a report can be, in rounds. A slow link that
+// keeps delivering is still worth far more than none.
+const maxRoundTrip = 2 * MaxAge
 
 // Limits on what a peer may claim.
 const (
@@ -86,8 +90,10 @@ func readFloat32(from *wire.Reader) float64 {
 // History holds the parts that a node has lately sent for one query. The zero
 // value is ready.
 type History struct {
-	rounds [MaxAge + 1]uint64
-	parts  [MaxAge + 1]Part
+	rounds [maxRoundTrip + 1]uint64
+	parts  [maxRoundTrip + 1]Part
+
+	heard, arrived uint64 // the latest round that the home echoed, and when that was first seen
 }
 
 // Record notes the part that the node sent in a round.
@@ -97,11 +103,14 @@ func (h *History) Record(round uint64, p Part) {
 }
 
 // Recall sets q's Report, Age and Sent for the round now, from a report that
-// includes this node's part of the round heard. If heard is 0, too old or not a
-// round that was recorded, q is left with no report.
+// includes this node's part of the round heard. If heard is 0, is over 6 s old
+// or has not changed for MaxAge rounds, q is left with no report.
 func (h *History) Recall(q *Query, report Report, heard, now uint64) {
+	if heard != h.heard {
+		h.heard, h.arrived = heard, now
+	}
 	at := heard % uint64(len(h.rounds))
-	if heard == 0 || heard > now || now-heard > MaxAge || h.rounds[at] != heard {
+	if heard == 0 || heard > now || now-heard > maxRoundTrip || now-h.arrived > MaxAge || h.rounds[at] != heard {
 		q.Report, q.Age, q.Sent = Report{}, math.Inf(1), Part{}
 		return
 	}

@@ -57,19 +57,45 @@ func FuzzReadPart(f *testing.F) {
 
 func TestHistorySeparatesOwnShareFromOthers(t *testing.T) {
 	var h History
-	for round := uint64(1); round <= 20; round++ {
-		h.Record(round, Part{SIC: float64(round) / 64, Points: 1})
+	for round := uint64(1); round <= 40; round++ {
+		h.Record(round, Part{SIC: float64(round) / 144, Points: 1})
 	}
 	var q Query
 	report := Report{SIC: 0.75, Points: 3}
-	h.Recall(&q, report, 16, 21)
+	h.Recall(&q, report, 36, 41)
 	if got, ok := q.Others(); !ok || q.Age != 5 || got != (Part{SIC: 0.5, Points: 2}) {
 		t.Errorf("others have %+v at age %v", got, q.Age)
 	}
-	for _, heard := range []uint64{0, 8, 21, 99} {
-		h.Recall(&q, report, heard, 21)
+	for _, heard := range []uint64{0, 16, 41, 99} {
+		h.Recall(&q, report, heard, 41)
 		if _, ok := q.Others(); ok {
 			t.Errorf("a report of round %d was used", heard)
+		}
+	}
+}
+
+func TestASlowLinkIsUsedUntilItFallsSilent(t *testing.T) {
+	const delay, silence = 18, 40
+	var h History
+	var q Query
+	for now := uint64(1); now < 2*silence; now++ {
+		heard := max(min(now, silence), delay) - delay
+		h.Recall(&q, Report{Points: 2}, heard, now)
+		if _, got := q.Others(); got != (heard > 0 && now-heard <= maxRoundTrip) {
+			t.Errorf("round %d: a report of round %d is in use: %v", now, heard, got)
+		}
+		h.Record(now, Part{Points: 1})
+	}
+}
+
+func TestAReportExpires(t *testing.T) {
+	var h History
+	var q Query
+	h.Record(1, Part{Points: 1})
+	for now := uint64(2); now < 20; now++ {
+		h.Recall(&q, Report{Points: 2}, 1, now)
+		if _, got := q.Others(); got != (now <= 2+MaxAge) {
+			t.Errorf("round %d: the report is in use: %v", now, got)
 		}
 	}
 }

@@ -47,7 +47,7 @@ type Query struct {
 // Others returns what the other nodes last gave the query, and false if there
 // is no report recent enough to tell.
 func (q *Query) Others() (Part, bool) {
-	if !(q.Age <= MaxAge) || q.Report.Points == 0 {
+	if !(q.Age <= maxRoundTrip) || q.Report.Points == 0 {
 		return Part{}, false
 	}
 	r, s := q.Report, q.Sent

@@ -127,27 +127,41 @@ func (s *Sampler) drawEnd(n, row int) int {
 // ones, since a branch on a random rank would be mispredicted. One hash ranks
 // four neighbouring positions.
 func (s *Sampler) drawRange(n, from, to int) int {
-	drawn, most, key := s.drawn, s.most, mix(s.seed+golden)
-	ranks := s.ranks[:len(drawn)]
+	key := mix(s.seed + golden)
 	for row := from; row < to; {
-		position := uint64(s.first + int64(row))
-		hash := mix((position>>2)*golden ^ key)
-		if position&3 != 0 || to-row < 4 {
-			rank := uint16(hash >> (position & 3 * 16))
-			drawn[n], ranks[n] = int32(row), rank
-			n += below(rank, most)
-			row++
+		position := s.first + int64(row)
+		if fours := (to - row) / 4; position&3 == 0 && fours > 0 {
+			n = s.drawFours(n, int32(row), fours, uint64(position>>2)*golden, key)
+			row += 4 * fours
 			continue
 		}
-		drawn[n], ranks[n] = int32(row), uint16(hash)
-		n += below(uint16(hash), most)
-		drawn[n], ranks[n] = int32(row+1), uint16(hash>>16)
-		n += below(uint16(hash>>16), most)
-		drawn[n], ranks[n] = int32(row+2), uint16(hash>>32)
-		n += below(uint16(hash>>32), most)
-		drawn[n], ranks[n] = int32(row+3), uint16(hash>>48)
-		n += below(uint16(hash>>48), most)
-		row += 4
+		rank := uint16(mix(uint64(position>>2)*golden^key) >> (position & 3 * 16))
+		s.drawn[n], s.ranks[n] = int32(row), rank
+		n += below(rank, s.most)
+		row++
+	}
+	return n
+}
+
+// drawFours is the inner loop of drawRange.
+func (s *Sampler) drawFours(n int, row int32, fours int, counter, key uint64) int {
+	const lanes = 0x0001_0001_0001_0001
+	most := s.most
+	sparse := most <= KeepAll/16
+	for end := row + 4*int32(fours); row < end; row, counter = row+4, counter+golden {
+		hash := mix(counter ^ key)
+		if sparse && (hash-lanes*uint64(most))&^hash&(lanes<<15) == 0 {
+			continue // no lane borrowed, so all four are shed
+		}
+		drawn, ranks := (*[4]int32)(s.drawn[n:]), (*[4]uint16)(s.ranks[n:])
+		drawn[0], ranks[0] = row, uint16(hash)
+		k := below(uint16(hash), most)
+		drawn[k&3], ranks[k&3] = row+1, uint16(hash>>16)
+		k += below(uint16(hash>>16), most)
+		drawn[k&3], ranks[k&3] = row+2, uint16(hash>>32)
+		k += below(uint16(hash>>32), most)
+		drawn[k&3], ranks[k&3] = row+3, uint16(hash>>48)
+		n += k + below(uint16(hash>>48), most)
 	}
 	return n
 }

@@ -34,7 +34,7 @@ func TestASampleDependsOnlyOnSeedPositionAndRate(t *testing.T) {
 	rates := rapid.Map(rapid.Uint32Range(0, uint32(KeepAll)), func(r uint32) Rate { return Rate(r) })
 	rapid.Check(t, func(t *rapid.T) {
 		seed, first := rapid.Uint64().Draw(t, "seed"), rapid.Int64Range(-9, 1<<50).Draw(t, "first")
-		rows, rate := rapid.IntRange(0, 600).Draw(t, "rows"), KeepAll-rates.Draw(t, "shed")
+		rows, rate := rapid.IntRange(0, 600).Draw(t, "rows"), (KeepAll-rates.Draw(t, "shed"))>>rapid.IntRange(0, 6).Draw(t, "halvings")
 		var s Sampler
 		want := kept(&s, seed, first, rows, rate, rate, false, true)
 		var got []int64
@@ -115,6 +115,14 @@ func TestSamplesAreUniformAndIndependent(t *testing.T) {
 			}
 		}
 		check("the next seed", both, n, p)
+	}
+}
+
+// Journals replay by position, so a release must keep the same rows as the last.
+func TestRanksNeverChange(t *testing.T) {
+	var s Sampler
+	if got, want := s.Draw(42, 1001, 30, RateOf(0.25), false), []int32{3, 7, 11, 14, 16, 18, 19, 20, 22, 25, 27}; !slices.Equal(got, want) {
+		t.Errorf("drew %#v, want %v", got, want)
 	}
 }
 

@@ -41,8 +41,12 @@ type site struct {
 	homed     []int              // the queries whose home it is
 	homes     []*link
 	hosts     []*link
-	received  int // bytes
+	received  traffic
 }
+
+// traffic counts bytes as they are gossiped, and as they would be if a home sent
+// each host only the reports of the queries that it hosts.
+type traffic struct{ gossiped, direct int }
 
 // A link joins a host to the home of some of its queries.
 type link struct {
@@ -62,7 +66,7 @@ type channel struct {
 // A message holds a part or a report for each of a link's queries.
 type message struct {
 	due   float64
-	bytes int
+	size  traffic
 	round uint64 // the host's, whose parts it holds or includes
 	parts []shedding.Part
 }
@@ -141,7 +145,7 @@ func (f *federation) measure(s *site) {
 
 func (f *federation) listen(host *site, now float64) {
 	for _, l := range host.homes {
-		host.received += l.down.deliver(now, f.round)
+		l.down.deliver(now, f.round, &host.received)
 		for k, i := range l.queries {
 			var report shedding.Report
 			if l.down.last.parts != nil {
@@ -149,7 +153,7 @@ func (f *federation) listen(host *site, now float64) {
 			}
 			q := &host.round.Queries[i]
 			host.histories[i].Recall(q, report, l.down.last.round, f.round)
-			if q.Age <= shedding.MaxAge {
+			if !math.IsInf(q.Age, 1) {
 				f.ages += q.Age
 				f.aged++
 			}
@@ -159,14 +163,16 @@ func (f *federation) listen(host *site, now float64) {
 
 func (f *federation) sendParts(host *site, now float64) {
 	for _, l := range host.homes {
-		m := message{round: f.round, bytes: idBytes + f.numberBytes(f.round), parts: make([]shedding.Part, len(l.queries))}
+		m := message{round: f.round, parts: make([]shedding.Part, len(l.queries))}
+		size := idBytes + f.numberBytes(f.round)
 		for k, i := range l.queries {
 			part := host.round.Queries[i].Part
 			host.histories[i].Record(f.round, part)
 			f.buffer = part.Append(f.buffer[:0])
 			m.parts[k] = shedding.ReadPart(wire.NewReader(f.buffer))
-			m.bytes += idBytes + len(f.buffer)
+			size += idBytes + len(f.buffer)
 		}
+		m.size = traffic{size, size}
 		f.send(l, &l.up, m, now)
 	}
 }
@@ -179,7 +185,7 @@ func (f *federation) gossip(home *site, now float64) {
 		f.reports[q] = shedding.Report{}
 	}
 	for _, l := range home.hosts {
-		home.received += l.up.deliver(now, f.round)
+		l.up.deliver(now, f.round, &home.received)
 		if f.round-l.up.arrived > shedding.MaxAge {
 			l.up.last = message{}
 		}
@@ -194,9 +200,12 @@ func (f *federation) gossip(home *site, now float64) {
 		size += idBytes + len(f.buffer)
 	}
 	for _, l := range home.hosts {
-		m := message{round: l.up.last.round, bytes: size, parts: make([]shedding.Part, len(l.queries))}
+		m := message{round: l.up.last.round, parts: make([]shedding.Part, len(l.queries))}
+		m.size = traffic{size, idBytes + f.numberBytes(m.round)}
 		for k, i := range l.queries {
 			m.parts[k] = shedding.Part(f.reports[l.host.queries[i]])
+			f.buffer = m.parts[k].Append(f.buffer[:0])
+			m.size.direct += idBytes + len(f.buffer)
 		}
 		f.send(l, &l.down, m, now)
 	}
@@ -209,7 +218,7 @@ func (f *federation) numberBytes(n uint64) int {
 
 func (f *federation) send(l *link, c *channel, m message, now float64) {
 	if l.host == l.home {
-		m.bytes = 0
+		m.size = traffic{}
 	} else if f.network.Float64() < f.scenario.Loss || f.world.cut[l.host.index] != f.world.cut[l.home.index] {
 		return
 	}
@@ -217,12 +226,12 @@ func (f *federation) send(l *link, c *channel, m message, now float64) {
 	c.flying = append(c.flying, m)
 }
 
-// deliver takes in the messages that are due, and returns their size.
-func (c *channel) deliver(now float64, round uint64) (bytes int) {
+// deliver takes in the messages that are due, and counts them.
+func (c *channel) deliver(now float64, round uint64, received *traffic) {
 	for len(c.flying) > 0 && c.flying[0].due <= now {
 		c.last, c.arrived = c.flying[0], round
 		c.flying = slices.Delete(c.flying, 0, 1)
-		bytes += c.last.bytes
+		received.gossiped += c.last.size.gossiped
+		received.direct += c.last.size.direct
 	}
-	return bytes
 }

@@ -50,12 +50,18 @@ func Optimum(p *Problem) ([]float64, error) {
 		if err := lp.solve(); err != nil {
 			return nil, err
 		}
-		blocked := lp.blocked()
-		for j, point := range lp.points {
-			if blocked[point.query] {
-				keep[point.index], fixed[point.index] = min(keep[point.index]+max(lp.v[j], 0), 1), true
+		fix := func(which func(freePoint) bool) {
+			for j, point := range lp.points {
+				if !fixed[point.index] && which(point) {
+					keep[point.index], fixed[point.index] = min(keep[point.index]+max(lp.v[j], 0), 1), true
+				}
 			}
 		}
+		blocked := lp.blocked()
+		fix(func(point freePoint) bool { return blocked[point.query] })
+		// A point may need too little of a full site to show in the dual values.
+		_, left := p.usage(keep)
+		fix(func(point freePoint) bool { return p.stuck(point.index, left) })
 	}
 }
 

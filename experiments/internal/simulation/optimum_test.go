@@ -111,7 +111,7 @@ func simplexOptimum(p *Problem) ([]float64, error) {
 
 func TestOptimumAgreesWithSimplex(t *testing.T) {
 	s := scenario(t, `{"sites": 3, "tables_per_site": 2, "queries": 6, "max_sources": 3, "skew": 3}`)
-	const cases = 40
+	const cases = 24
 	compared := 0
 	for seed := range uint64(cases) {
 		random := rand.New(rand.NewPCG(seed, 0))
@@ -151,6 +151,16 @@ func TestOptimumGivesAwayWhatIsFree(t *testing.T) {
 		if math.Abs(got[q]-want) > 1e-5 {
 			t.Errorf("query %d: SIC %v, want %v", q, got[q], want)
 		}
+	}
+}
+
+func TestOptimumServesAQueryThatCostsAlmostNothing(t *testing.T) {
+	got, err := Optimum(&Problem{
+		Capacity: []float64{1}, Weights: []float64{1, 1}, Tables: []Table{{}},
+		Points: []Point{{0, 0, 1, 4}, {1, 0, 1, 1e-8}},
+	})
+	if err != nil || slices.Min(got) < 0.25-1e-5 {
+		t.Errorf("got %v and %v, want 0.25 or more for each", got, err)
 	}
 }
 

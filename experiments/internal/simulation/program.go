@@ -54,8 +54,9 @@ type freeQuery struct {
 // full is the share of a site's capacity below which nothing is left.
 const full = 1e-6
 
-func newProgram(p *Problem, keep []float64, fixed []bool) *program {
-	tops, left := make([]float64, len(p.Tables)), slices.Clone(p.Capacity)
+// usage returns each table's highest keep rate, and the capacity that each site has left.
+func (p *Problem) usage(keep []float64) (tops, left []float64) {
+	tops, left = make([]float64, len(p.Tables)), slices.Clone(p.Capacity)
 	for j, point := range p.Points {
 		tops[point.Table] = max(tops[point.Table], keep[j])
 		left[p.Tables[point.Table].Site] -= point.Cost * keep[j]
@@ -63,14 +64,24 @@ func newProgram(p *Problem, keep []float64, fixed []bool) *program {
 	for t, table := range p.Tables {
 		left[table.Site] -= table.Decode * tops[t]
 	}
+	return tops, left
+}
 
+// stuck reports whether a point needs capacity at a site that has none left.
+func (p *Problem) stuck(j int, left []float64) bool {
+	point := p.Points[j]
+	table := p.Tables[point.Table]
+	return left[table.Site] < full*p.Capacity[table.Site] && point.Cost+table.Decode > 0
+}
+
+func newProgram(p *Problem, keep []float64, fixed []bool) *program {
+	tops, left := p.usage(keep)
 	lp, sic := &program{}, p.sic(keep)
 	sites, tables, queries := numbering{}, numbering{}, numbering{}
 	for j, point := range p.Points {
 		table := p.Tables[point.Table]
 		capacity := p.Capacity[table.Site]
-		costless := point.Cost == 0 && table.Decode == 0
-		if fixed[j] || keep[j] >= 1 || left[table.Site] < full*capacity && !costless {
+		if fixed[j] || keep[j] >= 1 || p.stuck(j, left) {
 			continue
 		}
 		free := freePoint{index: j, table: -1, worth: point.Worth, cost: point.Cost / capacity}

@@ -31,6 +31,7 @@ type outcome struct {
 	countError float64   // the mean, over queries, of the relative standard error of a second's COUNT
 	age        float64   // of the reports that were used, in rounds
 	bytes      []float64 // received by each site in a second
+	direct     []float64 // the same, if homes sent each host only its own reports
 	queries    []float64 // that each site hosts or is the home of
 
 	// For each phase and round, the 5th percentile of SIC ÷ the optimum's.
@@ -109,7 +110,7 @@ type meter struct {
 func newMeter(f *federation) *meter {
 	f.ages, f.aged = 0, 0
 	for _, s := range f.sites {
-		s.received = 0
+		s.received = traffic{}
 	}
 	n := len(f.world.homes)
 	return &meter{sic: make([]float64, n), square: make([]float64, n), rows: make([]float64, n), rowsVariance: make([]float64, n)}
@@ -145,7 +146,8 @@ func (m *meter) read(f *federation, o *outcome) {
 				queries += len(l.queries)
 			}
 		}
-		o.bytes = append(o.bytes, float64(s.received)/(m.rounds*roundSeconds))
+		o.bytes = append(o.bytes, float64(s.received.gossiped)/(m.rounds*roundSeconds))
+		o.direct = append(o.direct, float64(s.received.direct)/(m.rounds*roundSeconds))
 		o.queries = append(o.queries, float64(queries))
 	}
 }
