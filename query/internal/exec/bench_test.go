@@ -1,8 +1,10 @@
 package exec
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"syscall"
 	"testing"
 
 	"github.com/weir-stream/weir/internal/batch"
@@ -15,6 +17,13 @@ type discard struct{}
 func (discard) Push(*batch.Batch) error         { return nil }
 func (discard) Advance(operator.Progress) error { return nil }
 
+// cpuNanoseconds is steadier than elapsed time on a shared machine.
+func cpuNanoseconds(t tester) float64 {
+	var usage syscall.Rusage
+	must(t, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return float64(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 func benchBatch(rows int, ids int64) *batch.Batch {
 	random, all := rand.New(rand.NewPCG(1, 2)), make([]row, rows)
 	for i := range all {
@@ -25,8 +34,9 @@ func benchBatch(rows int, ids int64) *batch.Batch {
 
 // stamp spreads b's rows evenly over a length of time, and returns its end.
 func stamp(b *batch.Batch, from batch.Time, step batch.Duration) batch.Time {
-	for i := range b.Rows {
-		b.Columns[colTime].Ints[i] = int64(from)
+	times := b.Columns[colTime].Ints
+	for i := range times {
+		times[i] = int64(from)
 		from += batch.Time(step)
 	}
 	return from
@@ -59,16 +69,16 @@ func BenchmarkManySmallPartials(b *testing.B) {
 		order[i] = int32(row)
 	}
 	input.Weight = 5
+	began := cpuNanoseconds(b)
 	for round := 0; b.Loop(); round++ {
 		now, input.Selection = stamp(input, now, 5), order[round%5*(input.Rows/5):][:input.Rows/5]
 		for _, q := range queries {
-			must(b, q.Push(input))
-			if err := q.Advance(operator.Progress{Watermark: now}); err != nil {
+			if err := errors.Join(q.Push(input), q.Advance(operator.Progress{Watermark: now})); err != nil {
 				b.Fatal(err)
 			}
 		}
 	}
-	b.ReportMetric(float64(b.Elapsed())/float64(b.N*len(queries)*input.Len()), "ns/row")
+	b.ReportMetric((cpuNanoseconds(b)-began)/float64(b.N*len(queries)*input.Len()), "cpu-ns/row")
 }
 
 func BenchmarkIdleAdvance(b *testing.B) {
@@ -104,6 +114,7 @@ func BenchmarkAggregate(b *testing.B) {
 
 func benchRows(b *testing.B, inputs ...operator.Operator) {
 	input, now := benchBatch(batch.MaxRows, 5000), batch.Time(0)
+	began := cpuNanoseconds(b)
 	for b.Loop() {
 		now = stamp(input, now, 100)
 		for _, in := range inputs {
@@ -111,7 +122,7 @@ func benchRows(b *testing.B, inputs ...operator.Operator) {
 			must(b, in.Advance(operator.Progress{Watermark: now}))
 		}
 	}
-	b.ReportMetric(float64(b.Elapsed())/float64(b.N*len(inputs)*input.Rows), "ns/row")
+	b.ReportMetric((cpuNanoseconds(b)-began)/float64(b.N*len(inputs)*input.Rows), "cpu-ns/row")
 }
 
 func BenchmarkStatefulOperators(b *testing.B) {

@@ -68,8 +68,13 @@ func (c *compiler) window(n *plan.Window, in stream) (stream, error) {
 			"aggregate the windows directly, or use a longer slide", maxCopies)
 	}
 	types := appended(in.types, batch.Timestamp, batch.Timestamp)
+	if r.grid.size == r.grid.slide {
+		c.guard.reserve(2)
+		w := &assignTumbling{router: r}
+		return in.then(w, &w.link, types), nil
+	}
 	c.guard.reserve(len(types))
-	w := &assignWindows{guard: c.guard, router: r, batch: batch.New(types)}
+	w := &assignHopping{guard: c.guard, router: r, batch: batch.New(types)}
 	return in.then(w, &w.link, types), nil
 }
 

@@ -11,8 +11,11 @@ import (
 const (
 	// paneBytes is roughly what an empty pane takes.
 	paneBytes = 768
-	// maxSpare is how many closed panes wait to be used again.
-	maxSpare = 2
+	// Up to minSpare closed panes always wait to be used again. More do, up to
+	// spareBytes, only while they keep being needed, as when each batch of a file
+	// spans many windows.
+	minSpare   = 2
+	spareBytes = 8 << 20
 )
 
 // contents is what an operator keeps for one pane.
@@ -71,7 +74,10 @@ func (ps *panes[T]) measure(p *pane[T]) {
 // close gives take each pane that ends at or before limit, in order of end and
 // then of start, and removes it.
 func (ps *panes[T]) close(limit batch.Time, take func(span batch.Span, held T) error) error {
-	for ps.ends.Due(limit) {
+	if len(ps.spare) > minSpare && ps.ends.Due(limit) {
+		ps.spare = slices.Delete(ps.spare, minSpare, len(ps.spare))
+	}
+	for spared := 0; ps.ends.Due(limit); {
 		end, first := ps.ends.Pop()
 		ps.due = append(ps.due[:0], first)
 		for ps.ends.Due(end) {
@@ -83,19 +89,20 @@ func (ps *panes[T]) close(limit batch.Time, take func(span batch.Span, held T) e
 			if err := take(p.span, p.held); err != nil {
 				return err
 			}
-			ps.remove(p)
+			spared += p.peak
+			ps.remove(p, len(ps.spare) < minSpare || spared <= spareBytes)
 		}
 		clear(ps.due)
 	}
 	return nil
 }
 
-func (ps *panes[T]) remove(p *pane[T]) {
+func (ps *panes[T]) remove(p *pane[T], spare bool) {
 	delete(ps.open, p.span)
 	ps.latest = nil
 	ps.bytes -= p.bytes
 	// A pane that once grew far beyond today's need goes to the collector.
-	if len(ps.spare) < maxSpare && p.peak <= 4*p.bytes+16<<10 {
+	if spare && p.peak <= 4*p.bytes+16<<10 {
 		p.held.reset()
 		p.bytes = 0
 		ps.spare = append(ps.spare, p)

@@ -67,40 +67,65 @@ func (r *router) onePane(b *batch.Batch, rows []int32) (batch.Span, bool) {
 	if !r.windowed() {
 		return batch.AllTime, true
 	}
-	if r.grid == nil || b.Columns[r.time].HasNulls() {
-		return batch.Span{}, false
-	}
-	times, s := b.Columns[r.time].Ints, r.recent[0]
-	for _, row := range rows {
-		if !s.holds(times[row]) {
-			return batch.Span{}, false
+	var pane batch.Span
+	if r.grid != nil {
+		if pane = r.recent[0].pane; !allWithin(b.Columns[r.time], rows, r.recent[0].low, r.recent[0].high) {
+			return pane, false
+		}
+	} else {
+		starts, ends := b.Columns[r.bounds.Start], b.Columns[r.bounds.End]
+		pane = batch.Span{Start: batch.Time(starts.Ints[rows[0]]), End: batch.Time(ends.Ints[rows[0]])}
+		if !isWindow(pane) || !allWithin(starts, rows, pane.Start, pane.Start+1) || !allWithin(ends, rows, pane.End, pane.End+1) {
+			return pane, false
 		}
 	}
 	if len(b.Watermarks) > 0 {
 		for _, row := range rows {
-			if b.Watermarks[row] >= s.pane.End {
-				return batch.Span{}, false
+			if b.Watermarks[row] >= pane.End {
+				return pane, false
 			}
 		}
 	}
-	return s.pane, s.pane.End > r.closed
+	return pane, pane.End > r.closed
+}
+
+func allWithin(v *batch.Vector, rows []int32, low, high batch.Time) bool {
+	times, width := v.Ints, uint64(high-low)
+	for _, row := range rows {
+		if uint64(times[row]-int64(low)) >= width {
+			return false
+		}
+	}
+	return !v.HasNulls()
 }
 
 func (r *router) split(b *batch.Batch, rows []int32) error {
 	r.buckets = r.buckets[:0]
 	clear(r.crowd)
 	var current *bucket
+	// Rows whose times are within same go to the current bucket, unexamined.
+	var same stretch
+	var times []int64
+	if r.grid != nil && !b.Columns[r.time].HasNulls() {
+		times = b.Columns[r.time].Ints
+	}
 	for _, row := range rows {
-		pane, ok, err := r.paneOf(b, row)
-		if err != nil {
-			return err
-		}
-		if ok {
+		if times == nil || !same.holds(times[row]) || watermarkOf(b, row) >= same.pane.End {
+			pane, ok, err := r.paneOf(b, row)
+			if err != nil {
+				return err
+			}
+			if !ok {
+				continue
+			}
 			if current == nil || current.pane != pane {
 				current = r.bucketOf(pane)
 			}
-			current.rows = append(current.rows, row)
+			if same = r.recent[0]; same.pane != pane {
+				same = stretch{}
+			}
 		}
+		current.rows = append(current.rows, row)
 	}
 	return nil
 }

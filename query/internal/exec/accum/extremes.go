@@ -88,6 +88,7 @@ type pick struct {
 	cells[picked]
 	value, key     batch.Type
 	last, valueKey bool
+	slab           []byte
 }
 
 type picked struct {
@@ -107,8 +108,7 @@ type scalar struct {
 	text   string
 }
 
-func (h *held) set(s scalar) { h.number, h.text = s.number, append(h.text[:0], s.text...) }
-func (h *held) get() scalar  { return scalar{h.number, state.View(h.text)} }
+func (h *held) get() scalar { return scalar{h.number, state.View(h.text)} }
 
 func keyAt(v *batch.Vector, row int32) scalar {
 	if v.Type.InTexts() {
@@ -131,6 +131,19 @@ func newPick(value, key batch.Type, last, valueKey bool) *pick {
 	return p
 }
 
+// hold carves short buffers from a slab, to spare an allocation for each group.
+func (p *pick) hold(h *held, s scalar) {
+	const slabBytes, grain = 1024, 16
+	if n := (len(s.text) + grain - 1) / grain * grain; len(s.text) > cap(h.text) {
+		if n > len(p.slab) {
+			p.slab = make([]byte, max(n, slabBytes))
+		}
+		p.heap += n - cap(h.text)
+		h.text, p.slab = p.slab[:0:n], p.slab[n:]
+	}
+	h.number, h.text = s.number, append(h.text[:0], s.text...)
+}
+
 func (p *pick) offer(id int32, value, key scalar) {
 	c := &p.of[id]
 	if c.set {
@@ -139,11 +152,9 @@ func (p *pick) offer(id int32, value, key scalar) {
 			return
 		}
 	}
-	p.heap -= p.size(c)
-	c.value.set(value)
-	c.key.set(key)
+	p.hold(&c.value, value)
+	p.hold(&c.key, key)
 	c.set = true
-	p.heap += p.size(c)
 }
 
 func (p *pick) layout() []batch.Type { return []batch.Type{p.value, p.key} }

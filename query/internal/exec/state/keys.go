@@ -123,28 +123,50 @@ func (k *Keys) single(v *batch.Vector, row int32) int32 {
 	}
 }
 
-// assignInts and assignTexts settle a hit in the first slot without a call.
 func (k *Keys) assignInts(values []int64, rows, ids []int32) {
 	ids = ids[:len(rows)]
-	for i, row := range rows {
-		f := fingerprint{uint64(values[row]), numberMark}
-		id := k.slots[k.home(f)] - 1
-		if id < 0 || k.prints[id] != f {
-			id = k.lookUp(f, "", true)
+	for i := 0; i < len(rows); i++ {
+		if i += k.knownInts(values, rows[i:], ids[i:]); i < len(rows) {
+			ids[i] = k.Number(values[rows[i]])
 		}
-		ids[i] = id
 	}
 }
 
 func (k *Keys) assignTexts(values []string, rows, ids []int32) {
+	ids = ids[:len(rows)]
+	for i := 0; i < len(rows); i++ {
+		if i += k.knownTexts(values, rows[i:], ids[i:]); i < len(rows) {
+			ids[i] = k.Text(values[rows[i]], true)
+		}
+	}
+}
+
+// knownInts and knownTexts find ids for as long as each is in the first slot
+// tried, and return how many they found. Making no calls keeps their variables
+// in registers.
+func (k *Keys) knownInts(values []int64, rows, ids []int32) int {
+	slots, prints, seed := k.slots, k.prints, k.seed
+	ids = ids[:len(rows)]
+	for i, row := range rows {
+		f := fingerprint{uint64(values[row]), numberMark}
+		id := slots[f.hash(seed)&(len(slots)-1)] - 1
+		if uint(id) >= uint(len(prints)) || prints[id] != f {
+			return i
+		}
+		ids[i] = id
+	}
+	return len(rows)
+}
+
+func (k *Keys) knownTexts(values []string, rows, ids []int32) int {
+	slots, prints, seed := k.slots, k.prints, k.seed
 	ids = ids[:len(rows)]
 	for i, row := range rows {
 		s := values[row]
 		var f fingerprint
 		switch n := len(s); {
 		case n >= 16:
-			ids[i] = k.Text(s, true)
-			continue
+			return i
 		case n >= 8:
 			f = printOf8(s)
 		case n >= 4:
@@ -152,12 +174,13 @@ func (k *Keys) assignTexts(values []string, rows, ids []int32) {
 		case n > 0:
 			f = printOf1(s)
 		}
-		id := k.slots[k.home(f)] - 1
-		if id < 0 || k.prints[id] != f {
-			id = k.lookUp(f, s, true)
+		id := slots[f.hash(seed)&(len(slots)-1)] - 1
+		if uint(id) >= uint(len(prints)) || prints[id] != f {
+			return i
 		}
 		ids[i] = id
 	}
+	return len(rows)
 }
 
 // printOf1, printOf4 and printOf8 take text of at least that many bytes, and
@@ -207,10 +230,13 @@ func (k *Keys) NumberOf(id int32) int64 { return int64(k.prints[id].low) }
 // TextOf returns what Text was given for id. It is valid until Reset.
 func (k *Keys) TextOf(id int32) string { return View(k.arena[k.places[id].start:k.places[id].end]) }
 
-func (k *Keys) home(f fingerprint) int {
-	high, low := bits.Mul64(f.low^k.seed.low, f.high^k.seed.high)
-	return int(((high^low)*0x9e3779b97f4a7c15)>>33) & (len(k.slots) - 1)
+func (f fingerprint) hash(seed fingerprint) int {
+	high, low := bits.Mul64(f.low^seed.low, f.high^seed.high)
+	// Without this second mixing, one seed in a hundred clusters regular keys.
+	return int((high ^ low) * 0x9e3779b97f4a7c15 >> 33)
 }
+
+func (k *Keys) home(f fingerprint) int { return f.hash(k.seed) & (len(k.slots) - 1) }
 
 func (k *Keys) lookUp(f fingerprint, text string, add bool) int32 {
 	for at := k.home(f); ; at = (at + 1) & (len(k.slots) - 1) {
@@ -251,7 +277,7 @@ func (k *Keys) crowded() bool {
 	case slots <= 256:
 		return n > 4 && n*16 > slots
 	case slots <= 32768:
-		return n*8 > slots
+		return n*4 > slots
 	default:
 		return n*2 > slots
 	}

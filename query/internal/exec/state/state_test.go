@@ -120,3 +120,25 @@ func TestTimersComeOutInOrder(t *testing.T) {
 		}
 	})
 }
+
+func TestRegularKeysDoNotCluster(t *testing.T) {
+	const n = 4096
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, step := range []int64{1, 1000000, 1 << 20, 1 << 32, 1 << 48} {
+		for range 100 {
+			keys, probes := NewKeys([]batch.Type{batch.Int}), 0
+			keys.seed = fingerprint{random.Uint64(), random.Uint64()}
+			for i := range int64(n) {
+				keys.Number(i * step)
+			}
+			for at, slot := range keys.slots {
+				if slot != 0 {
+					probes += 1 + (at-keys.home(keys.prints[slot-1]))&(len(keys.slots)-1)
+				}
+			}
+			if probes > 3*n {
+				t.Errorf("%d keys %d apart take %d probes with the seed %v", n, step, probes, keys.seed)
+			}
+		}
+	}
+}

@@ -1,9 +1,18 @@
 package state
 
-import "github.com/weir-stream/weir/internal/batch"
+import (
+	"slices"
 
-// Timers is a priority queue of values, the earliest first.
-type Timers[T any] struct{ heap []timer[T] }
+	"github.com/weir-stream/weir/internal/batch"
+)
+
+// Timers is a priority queue of values, the earliest first. Values that come in
+// order of time, as most do, cost no more than in a plain queue.
+type Timers[T any] struct {
+	// queue is in order from head on, and heap has the values that were not.
+	queue, heap []timer[T]
+	head        int
+}
 
 type timer[T any] struct {
 	at    batch.Time
@@ -11,13 +20,31 @@ type timer[T any] struct {
 }
 
 // Len returns the number of values.
-func (q *Timers[T]) Len() int { return len(q.heap) }
+func (q *Timers[T]) Len() int { return len(q.queue) - q.head + len(q.heap) }
 
 // Due reports whether a value's time is at or before limit.
-func (q *Timers[T]) Due(limit batch.Time) bool { return len(q.heap) > 0 && q.heap[0].at <= limit }
+func (q *Timers[T]) Due(limit batch.Time) bool {
+	return q.head < len(q.queue) && q.queue[q.head].at <= limit || len(q.heap) > 0 && q.heap[0].at <= limit
+}
+
+// Next returns the earliest time. There must be one.
+func (q *Timers[T]) Next() batch.Time {
+	if q.queueIsFirst() {
+		return q.queue[q.head].at
+	}
+	return q.heap[0].at
+}
+
+func (q *Timers[T]) queueIsFirst() bool {
+	return len(q.heap) == 0 || q.head < len(q.queue) && q.queue[q.head].at <= q.heap[0].at
+}
 
 // Push adds a value.
 func (q *Timers[T]) Push(at batch.Time, value T) {
+	if n := len(q.queue); n == 0 || q.queue[n-1].at <= at {
+		q.queue = append(q.queue, timer[T]{at, value})
+		return
+	}
 	q.heap = append(q.heap, timer[T]{})
 	i := len(q.heap) - 1
 	for ; i > 0 && q.heap[(i-1)/2].at > at; i = (i - 1) / 2 {
@@ -28,6 +55,18 @@ func (q *Timers[T]) Push(at batch.Time, value T) {
 
 // Pop removes the earliest value.
 func (q *Timers[T]) Pop() (batch.Time, T) {
+	if !q.queueIsFirst() {
+		return q.popHeap()
+	}
+	first := q.queue[q.head]
+	q.queue[q.head] = timer[T]{}
+	if q.head++; 2*q.head >= len(q.queue) {
+		q.queue, q.head = slices.Delete(q.queue, 0, q.head), 0
+	}
+	return first.at, first.value
+}
+
+func (q *Timers[T]) popHeap() (batch.Time, T) {
 	n := len(q.heap) - 1
 	first, last := q.heap[0], q.heap[n]
 	i := 0
@@ -45,6 +84,3 @@ func (q *Timers[T]) Pop() (batch.Time, T) {
 	q.heap = q.heap[:n]
 	return first.at, first.value
 }
-
-// Next returns the earliest time. There must be one.
-func (q *Timers[T]) Next() batch.Time { return q.heap[0].at }
