@@ -98,6 +98,9 @@ func fallible[A, R scalar](convert func(*arena, A) (R, error)) builder {
 				return result, errNull
 			}
 			shown := fmt.Sprint(x)
+			if from == document {
+				shown = strings.Trim(shown, `"`)
+			}
 			if from.InTexts() {
 				shown = format.Quote(shown)
 			}

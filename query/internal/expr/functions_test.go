@@ -191,6 +191,7 @@ func TestOperators(t *testing.T) {
 		{f("least", "b", nil), "NULL"},
 		{f("lengh", "a"), `!unknown function "lengh"; did you mean "length"?`},
 		{f("now"), "!_time"},
+		{f("datediff"), "!TIMESTAMPDIFF"},
 		{f("upper", 1), "!UPPER cannot take (BIGINT); it takes (VARCHAR)"},
 	})
 }
@@ -217,6 +218,7 @@ func TestCasts(t *testing.T) {
 		{f("cast", "{", document), "!not valid JSON"},
 		{f("cast", doc(`"a\n\u00e9\ud83d\ude00"`), varchar), "'a\né😀'"},
 		{f("cast", doc(`1767225600`), timestamp), "TIMESTAMP '2026-01-01T00:00:00.000Z'"},
+		{f("cast", doc(`"x"`), double), `!cannot cast "x" to DOUBLE`},
 		{f("cast", 1, timestamp), "!use TO_TIMESTAMP"},
 	})
 }

@@ -50,6 +50,8 @@ func rewrite(name string, args []plan.Expr) (_ string, _ []plan.Expr, err error)
 	switch name {
 	case "now", "current_timestamp", "current_date", "current_time", "localtimestamp", "proctime", "rand", "random", "uuid":
 		return "", nil, unrepeatable(name)
+	case "date_diff", "datediff":
+		return "", nil, fmt.Errorf("%s is not supported: TIMESTAMPDIFF(unit, from, to) gives the whole units between two times", strings.ToUpper(name))
 	case "unix_timestamp":
 		if len(args) == 0 {
 			return "", nil, unrepeatable(name)
