@@ -1,6 +1,7 @@
 package format
 
 import (
+	"encoding/binary"
 	"io"
 	"math"
 	"unicode/utf8"
@@ -68,8 +69,11 @@ func appendJSONValue(to []byte, v *batch.Vector, row int) []byte {
 func AppendJSONString(to []byte, text string) []byte {
 	const hex = "0123456789abcdef"
 	to = append(to, '"')
-	start := 0
-	for i := 0; i < len(text); {
+	start, i := 0, 0
+	for i+8 <= len(text) && isPlainWord(text[i:i+8]) {
+		i += 8
+	}
+	for i < len(text) {
 		b := text[i]
 		if b-' ' < 0x7f-' ' && b != '"' && b != '\\' {
 			i++
@@ -99,6 +103,13 @@ func AppendJSONString(to []byte, text string) []byte {
 		start = i
 	}
 	return append(append(to, text[start:]...), '"')
+}
+
+// isPlainWord reports whether eight bytes are all printable ASCII other than quotes and backslashes.
+func isPlainWord(eight string) bool {
+	const ones = 0x0101010101010101
+	w := binary.LittleEndian.Uint64([]byte(eight))
+	return ((w-' '*ones)|(w+ones)|w|(w^'"'*ones-ones)|(w^'\\'*ones-ones))&(0x80*ones) == 0
 }
 
 // appendCompact appends a JSON value without the white space between its tokens.

@@ -82,7 +82,8 @@ func (o *output) Flush() error {
 
 // endRow takes the pending bytes with one more row appended.
 func (o *output) endRow(pending []byte) error {
-	if o.pending = append(pending, '\n'); len(o.pending) >= outputSize {
+	pending = append(pending, '\n')
+	if o.pending = pending; len(o.pending) >= outputSize {
 		return o.Flush()
 	}
 	return o.err

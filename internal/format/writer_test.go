@@ -100,6 +100,22 @@ func TestOutputReadsBack(t *testing.T) {
 	})
 }
 
+func BenchmarkJSONLines(b *testing.B) {
+	columns := []batch.Column{{Name: "auction", Type: batch.Int}, {Name: "mean", Type: batch.Float}, {Name: "url", Type: batch.Text}, {Name: "ts", Type: batch.Timestamp}}
+	rows := batch.New(batch.Types(columns))
+	for ; rows.Rows < 1000; rows.Rows++ {
+		for _, v := range rows.Columns {
+			v.Append(batch.Value{Int: int64(rows.Rows) * 7919, Float: float64(rows.Rows) / 7, Text: "https://example.com/rgs/kyk/eao/item?q=1&channel_id=6498"})
+		}
+	}
+	w := NewWriter(io.Discard, JSONLines, columns, WriterOptions{})
+	for b.Loop() {
+		if err := w.Write(rows); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
+
 func TestWritersAllocateNothingAndKeepTheirError(t *testing.T) {
 	columns, b := results()
 	for _, style := range []Style{JSONLines, CSV, Table} {

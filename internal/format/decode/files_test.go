@@ -110,6 +110,8 @@ func TestWhatIsDoubtfulIsSaid(t *testing.T) {
 		{"r.csv", "", "a,1\nb,2\n", `{"column1":"a","column2":1}`, "header = 'true'"},
 		{"r.csv", "", "k,v\na,1\nb,2\nc,oops\n", `{"k":"a","v":"1"}`, `r.csv:4|"oops"|declare`},
 		{"r.csv", "", "k,v\na,1\nb,2\nTotal,3\n", `{"k":"a","v":1}`, "r.csv:4|totals"},
+		{"r.csv", "a BIGINT", "a,b\n-,-\n1,2\n", `{"a":null}`, "r.csv:2|units"},
+		{"r.csv", "", "date\n46037\n", `{"date":46037}`, "time_format = 'excel'"},
 		{"r.csv", "", "made,2026-01-15\n\nk,v\na,1\n", `{"k":"a","v":1}`, "line 3|skip_rows"},
 		{"r.csv", "k VARCHAR, vaule BIGINT", "k,value\na,1\n", `{"k":"a","vaule":null}`, `"vaule"|"value"`},
 		{"r.csv", "k VARCHAR", "k\ncaf\xe9\n", `{"k":"café"}`, "Windows-1252|encoding"},
@@ -155,6 +157,8 @@ func TestOptionsSettleDoubts(t *testing.T) {
 		{Spec{NullText: "?"}, "a,b,c\n?,NULL,\"?\"\n", `{"a":null,"b":"NULL","c":"?"}`},
 		{Spec{Format: Text}, " a,\"b\r\n", `{"line":" a,\"b"}`},
 		{Spec{}, "a,b,c,d\nNULL,NA,\"\",\n", `{"a":null,"b":"NA","c":"","d":null}`},
+		{Spec{}, "a   b\n1.5  2\n", `{"a":1.5,"b":2}`},
+		{Spec{}, "the day\n2026-01-15 10:00\n", `{"the day":"2026-01-15T10:00:00.000Z"}`},
 		{Spec{}, "v\n1,5\n", `{"v":1.5}`},
 		{Spec{}, ",a,a\n0,x,y\n", `{"column1":0,"a":"x","a_2":"y"}`},
 	} {
@@ -171,6 +175,7 @@ func TestInferredTypes(t *testing.T) {
 		"zip,ip,phone,big,version,flag\n01234,10.200.100.100,+4712345678,18446744073709551615,1.2.30,TRUE\n": "zip VARCHAR, ip VARCHAR, phone VARCHAR, big VARCHAR, version VARCHAR, flag BOOLEAN",
 		"id,createdAt,cpu_time\n1768471200,1768471200,12\n":                                                  "id BIGINT, createdAt TIMESTAMP, cpu_time BIGINT",
 		`{"a":1,"b":1,"c":null,"d":"7"}` + "\n" + `{"A":1.5,"b":"x"}`:                                        "a DOUBLE, b JSON, c VARCHAR, d VARCHAR",
+		`{"a":1,"b":1}` + "\n" + `{"a":"n/a","b":"2.5"}`:                                                     "a BIGINT, b DOUBLE",
 		`{"a":1,"A":"x"}`: "a BIGINT, A VARCHAR",
 	} {
 		if got := read("r", text, Spec{}).columns; fmt.Sprint(got) != fmt.Sprint(columnsOf(want)) {

@@ -6,8 +6,8 @@ import "strings"
 type framer struct {
 	chunk *Chunk
 	text  string
-	// final says that no more text follows, and full that none can be waited for.
-	final, full bool
+	// final says that no more text follows.
+	final bool
 	// at is the first byte not yet used, and line its line.
 	at   int
 	line int64
@@ -20,7 +20,7 @@ type framer struct {
 func frame(c *Chunk, line int64, most int, final bool) (used int, next int64) {
 	c.rows, c.marks = c.rows[:0], c.marks[:0]
 	c.pad()
-	f := framer{chunk: c, text: view(c.data), final: final, full: final || len(c.data) > MaxRowBytes, line: line}
+	f := framer{chunk: c, text: view(c.data), final: final, line: line}
 	if c.layout.document {
 		f.documents(most)
 	} else {
@@ -115,7 +115,7 @@ func (f *framer) recordEnd(first int) int {
 			end = f.lineEnd(at)
 		}
 		if at < 0 || end < 0 {
-			if f.full {
+			if f.final || len(f.text)-f.at > MaxRowBytes {
 				return first
 			}
 			return -1

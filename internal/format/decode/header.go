@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/format"
 )
 
@@ -88,7 +87,22 @@ func (s *sample) bestGrid() *grid {
 	if s.isOneColumn(best) {
 		return s.grid(unitSeparator)
 	}
+	if best.regular == 0 && best.matches == 0 {
+		if g := s.grid(' '); g.isColumnsOfNumbers() {
+			return g
+		}
+	}
 	return best
+}
+
+// isColumnsOfNumbers reports whether a grid is so even that its spaces must be delimiters.
+func (g *grid) isColumnsOfNumbers() bool {
+	if g.regular < 2 || g.regular < len(g.records) {
+		return false
+	}
+	last := g.records[len(g.records)-1].cells
+	words := slices.DeleteFunc(slices.Clone(last), isData)
+	return 2*len(words) < len(last) && !isData(strings.Join(last, " "))
 }
 
 // unitSeparator stands in as the delimiter of a file with one column.
@@ -157,6 +171,9 @@ func (s *sample) examineCSV(settled bool) (bool, error) {
 	if first := g.records[0]; !sure && slices.ContainsFunc(g.records[:header], record.hasData) {
 		s.warnf("%s: line %d is taken as the header, and the rows from line %d up to it are passed over; set skip_rows if that is wrong",
 			s.name, g.records[header].line, first.line)
+	}
+	if g.isUnits(header + 1) {
+		s.warnf("%s:%d: the row under the header looks like units, but is read like any other; remove it or filter it out", s.name, g.records[header+1].line)
 	}
 	s.names = g.names(header)
 	s.startAt(g, header+1)
@@ -243,6 +260,20 @@ func (g *grid) isData(i int) bool {
 	return true
 }
 
+// isUnits reports whether a record has words or dashes wherever the next one has numbers or times.
+func (g *grid) isUnits(i int) bool {
+	if i+1 >= len(g.records) || g.records[i].hasData() {
+		return false
+	}
+	units := 0
+	for c, cell := range g.records[i].cells {
+		if below := g.records[i+1].cells; c < len(below) && isData(below[c]) && (cell == "-" || !isNullWord(cell)) {
+			units++
+		}
+	}
+	return units > 1
+}
+
 // names returns a header's names, made distinct, without the empty columns at its end.
 func (g *grid) names(header int) []string {
 	names := slices.Clone(g.records[header].cells)
@@ -298,40 +329,4 @@ func (s *sample) warnTotals() {
 		s.warnf("%s:%d: the last row, %s, looks like a row of totals, but is read like any other; remove it or filter it out",
 			s.name, s.rows.line(last), format.Quote(row))
 	}
-}
-
-// columnIndex finds columns by name: exactly if it can, and else in any letter case.
-type columnIndex struct {
-	exact, folded map[string]int
-	scratch       []byte
-}
-
-func newColumnIndex(columns []batch.Column) *columnIndex {
-	x := &columnIndex{exact: map[string]int{}, folded: map[string]int{}}
-	for c, column := range slices.Backward(columns) {
-		x.exact[column.Name], x.folded[strings.ToLower(column.Name)] = c, c
-	}
-	return x
-}
-
-func (x *columnIndex) find(name string) (column int, exact bool) {
-	if c, found := x.exact[name]; found {
-		return c, true
-	}
-	x.scratch = x.scratch[:0]
-	for i := range len(name) {
-		b := name[i]
-		if b >= 0x80 {
-			x.scratch = append(x.scratch[:0], strings.ToLower(name)...)
-			break
-		}
-		if b-'A' < 26 {
-			b += 'a' - 'A'
-		}
-		x.scratch = append(x.scratch, b)
-	}
-	if c, found := x.folded[string(x.scratch)]; found {
-		return c, false
-	}
-	return -1, false
 }

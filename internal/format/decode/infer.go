@@ -27,6 +27,8 @@ const (
 	arrayKind
 	// jsonNumber marks a column in which JSON itself tells numbers from text.
 	jsonNumber
+	// quotedNumber marks a column of JSON strings that spell numbers.
+	quotedNumber
 )
 
 // shape gathers what the values of one column, field or array's elements are like.
@@ -259,8 +261,23 @@ func (n *Inference) addMembers(object *shape, text string, members []member) {
 		fields[i] = n.field(object, strings.ToValidUTF8(key, "\ufffd"))
 	}
 	for i, m := range members {
-		n.addValue(fields[i], text, m.value)
+		value := text[m.value.start:m.value.end]
+		if object != &n.row || value[0] != '"' || !n.addConvertible(fields[i], value[1:len(value)-1]) {
+			n.addValue(fields[i], text, m.value)
+		}
 	}
+}
+
+// addConvertible takes a string that a column of another type would read as NULL or as a number.
+func (n *Inference) addConvertible(field *shape, text string) bool {
+	if isNullWord(text) {
+		return true
+	}
+	if skipNumber(text, 0) != len(text) || n.kindOfText(text) == timeKind {
+		return false
+	}
+	field.seen |= n.kindOfNumber(field, text) | quotedNumber
+	return true
 }
 
 func (n *Inference) addValue(field *shape, text string, at span) {
@@ -269,8 +286,7 @@ func (n *Inference) addValue(field *shape, text string, at span) {
 	case 't', 'f':
 		field.seen |= boolKind
 	case '"':
-		// An empty string among times or numbers stands for no value.
-		if value != `""` && field.seen&textKind == 0 {
+		if field.seen&textKind == 0 {
 			field.seen |= n.kindOfText(string(appendUnescaped(nil, value[1:len(value)-1])))
 		}
 	case '{':
@@ -300,7 +316,9 @@ func (s *shape) describeFields() []batch.Column {
 
 func (s *shape) describe() batch.Column {
 	c := batch.Column{Name: s.name, Type: batch.Text}
-	switch seen := s.seen &^ jsonNumber; {
+	switch seen := s.seen &^ (jsonNumber | quotedNumber); {
+	case s.seen&(quotedNumber|jsonNumber|objectKind|arrayKind) == quotedNumber:
+		// Numbers that are always in quotes are meant as text.
 	case seen == boolKind:
 		c.Type = batch.Bool
 	case seen == intKind:

@@ -99,7 +99,8 @@ func skipDigits(text string, at int) int {
 	if !isDigit(byteAt(text, at)) {
 		return malformed
 	}
-	for at++; isDigit(byteAt(text, at)); at++ {
+	for isDigit(byteAt(text, at)) {
+		at++
 	}
 	return at
 }

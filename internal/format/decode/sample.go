@@ -162,6 +162,7 @@ func (s *sample) bind() {
 		switch column.Type {
 		case batch.Int, batch.Float, batch.Interval:
 			s.columns[c].mark = s.markOf(fileMark, values[c])
+			s.warnSerialDays(column.Name, values[c])
 		case batch.Timestamp:
 			s.settleTimes(&s.columns[c], values[c])
 		case batch.Text:
@@ -243,6 +244,14 @@ func (s *sample) warnMostlyNumbers(name string, values *batch.Vector) {
 	if other > 0 && typed > other {
 		s.warnf("%s:%d: column %q is read as VARCHAR because of %s; declare the column to give it another type",
 			s.name, s.rows.line(first), name, format.Quote(values.Texts[first]))
+	}
+}
+
+// warnSerialDays points out an inferred number that may be a spreadsheet's date.
+func (s *sample) warnSerialDays(name string, values *batch.Vector) {
+	isOther := func(text string) bool { return text != "" && !isSerialDay(text) }
+	if s.spec.Inferred && isTimeName(name) && slices.ContainsFunc(values.Texts, isSerialDay) && !slices.ContainsFunc(values.Texts, isOther) {
+		s.warnf("%s: column %q is read as a number; if it holds a spreadsheet's dates, set time_format = 'excel'", s.name, name)
 	}
 }
 
