@@ -49,7 +49,8 @@ func (lp *program) solve() error {
 		for i := range n {
 			reached += (lp.slack[i] + forward*d.slack[i]) * (lp.dual[i] + back*d.dual[i])
 		}
-		centre := math.Pow(reached/gap, 3) * gap / float64(n)
+		left := reached / gap
+		centre := left * left * left * gap / float64(n)
 		for i := range n {
 			target[i] = centre - forward*back*d.slack[i]*d.dual[i]
 		}
