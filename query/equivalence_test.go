@@ -55,7 +55,7 @@ func drawQuery(t *rapid.T, depth int) (streaming, literal string) {
 	step := strings.NewReplacer(
 		"#", fmt.Sprint(rapid.IntRange(1, 4).Draw(t, "number")),
 		"END", rapid.SampledFrom([]string{"window_time", "window_end", "window_start"}).Draw(t, "bound"),
-	).Replace(rapid.SampledFrom(steps).Draw(t, "step"))
+	).Replace(steps[rapid.IntRange(0, 1<<20).Draw(t, "step")%len(steps)])
 	streamingA, literalA := drawQuery(t, depth-1)
 	streamingB, literalB := drawQuery(t, rapid.IntRange(0, min(1, depth-1)).Draw(t, "depth"))
 	fill := func(a, b, stop string) string {
@@ -78,14 +78,14 @@ func drawRows(t *rapid.T) []row {
 }
 
 func TestStreamingPlansAgreeWithLiteralOnes(t *testing.T) {
-	const columns = " (k BIGINT, v BIGINT, ts TIMESTAMP)"
+	const columns = " (k BIGINT, v BIGINT, ts TIMESTAMP, WATERMARK FOR ts AS ts)"
 	text := "CREATE TABLE x" + columns + "; CREATE TABLE y" + columns
 	for _, name := range []string{"x_file", "y_file", "d"} {
 		text += "; CREATE TABLE " + name + columns + " WITH (path = p)"
 	}
 	c := newCatalog(t, text)
 	rapid.Check(t, func(t *rapid.T) {
-		streaming, literal := drawQuery(t, rapid.IntRange(1, 3).Draw(t, "depth"))
+		streaming, literal := drawQuery(t, rapid.IntRange(2, 4).Draw(t, "depth"))
 		if rapid.Bool().Draw(t, "finite") {
 			streaming = strings.NewReplacer(" x ", " x_file ", "(x,", "(x_file,", " y ", " y_file ", "(y,", "(y_file,").Replace(streaming)
 		}

@@ -64,7 +64,7 @@ func outcome(q *plan.Query, err error) string {
 	explained := query.Explain(q)
 	lines := []string{explained.Home}
 	for i, f := range q.Fragments {
-		title := fmt.Sprintf("fragment %d: grain %v, reach %v", i+1, f.Scan.Grain.Std(), f.Scan.Reach.Std())
+		title := fmt.Sprintf("fragment %d: grain %v, reach %v", i, f.Scan.Grain.Std(), f.Scan.Reach.Std())
 		if f.Scan.Unordered {
 			title += ", unordered"
 		}

@@ -22,7 +22,7 @@ func Explain(q *plan.Query) (fragments []string, home string) {
 		outputs, fragments = append(outputs, d), append(fragments, strings.Join(d.lines, "\n"))
 	}
 	d := describe(q.Home, func(r *plan.Read) description {
-		return description{lines: []string{fmt.Sprint("Receive fragment ", r.Fragment+1)}, columns: outputs[r.Fragment].columns}
+		return description{lines: []string{fmt.Sprint("Receive fragment ", r.Fragment)}, columns: outputs[r.Fragment].columns}
 	})
 	title := "Output "
 	if q.Sink != "" {

@@ -130,7 +130,8 @@ func (b *binder) settleUnbounded(r *relation) error {
 		slices.Reverse(r.inputs)
 	}
 	for _, s := range b.scans[r.inputs[1].firstScan : r.inputs[1].lastScan+1] {
-		s.Static = true
+		// Any later row may match, so no time has passed here until the end.
+		s.Static, s.pace.held = true, true
 	}
 	return nil
 }

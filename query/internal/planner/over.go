@@ -221,6 +221,10 @@ func (b *binder) settleOver(r *relation) error {
 	if len(over.Order) > 0 && !over.Order[0].Descending && b.tracks(input, over.Order[0].Column) {
 		time = over.Order[0].Column
 	}
+	// Going by time drops rows that have none, and gains nothing with no watermark.
+	if time != none && !r.live && !hasWatermark(input, time) {
+		time = none
+	}
 	// Many rows share one _time, and only Over keeps them in the order of arrival.
 	streams := time != none && (r.live || isArrival(input, time))
 	if r.onlyNumbers() && (window != nil || r.top >= 0 && !streams) {

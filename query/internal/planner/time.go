@@ -177,3 +177,9 @@ func (b *binder) tracks(r *relation, c id) bool {
 func isArrival(r *relation, c id) bool {
 	return slices.ContainsFunc(traced(r, c, true).origins, func(o origin) bool { return o.column == o.scan.id(plan.TimeColumn) })
 }
+
+// hasWatermark reports whether a column that is tracked has a watermark before
+// the end, even on finite input.
+func hasWatermark(r *relation, c id) bool {
+	return isArrival(r, c) || slices.ContainsFunc(traced(r, c, true).origins, func(o origin) bool { return o.scan.schema.TimeColumn != "" })
+}

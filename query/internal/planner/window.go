@@ -16,8 +16,7 @@ const (
 	windowTime  = "window_time"
 )
 
-// maxPanes bounds the pieces that one hopping window is made of.
-const maxPanes = 100_000
+const maxWindow = 36_525 * batch.Day
 
 // groupWindow is a window that GROUP BY spells out.
 type groupWindow struct {
@@ -182,16 +181,12 @@ func (b *binder) windowSpec(call *sql.Expr, args []plan.Expr) (plan.Window, erro
 		return w, b.errorf(call.Args[1].At, "the slide is longer than the size: HOP takes the slide first, and then the size")
 	case w.Slide == w.Size:
 		w.Kind, w.Slide = plan.Tumble, 0
-	case w.Size/gcd(w.Size, w.Slide) > maxPanes:
-		return w, b.errorf(call.Args[1].At, "this window is over the limit of %d steps: use a longer slide that divides the size", maxPanes)
 	}
 	if b.options.zone != utc && w.Kind != plan.Session && gcd(w.Size, w.Slide)%batch.Day == 0 {
 		w.Zone = b.options.zone
 	}
 	return w, nil
 }
-
-const maxWindow = 36_525 * batch.Day
 
 func gcd(a, b batch.Duration) batch.Duration {
 	for b != 0 {

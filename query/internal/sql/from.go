@@ -85,7 +85,7 @@ func (p *parser) plainSource() *From {
 	switch {
 	case p.peek().kind == stringToken:
 		from.Kind, from.Name = FromFile, Name{Text: p.take().text, Quoted: true, At: from.At}
-	case p.sees("(") && p.seesQuery(0):
+	case p.sees("(") && p.seesQuery():
 		p.take()
 		from.Kind, from.Query = FromQuery, p.query()
 		p.expect(")")
@@ -93,7 +93,7 @@ func (p *parser) plainSource() *From {
 		from = p.from()
 		p.expect(")")
 	case p.accept("TABLE", "("):
-		if p.seesQuery(0) {
+		if p.seesQuery() {
 			from.Kind, from.Query = FromQuery, p.query()
 		} else {
 			from = p.unnamedSource()

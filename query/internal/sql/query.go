@@ -6,8 +6,9 @@ import (
 	"github.com/weir-stream/weir/internal/batch"
 )
 
-// seesQuery reports whether a query starts n tokens ahead, perhaps in parentheses.
-func (p *parser) seesQuery(n int) bool {
+// seesQuery reports whether a query comes next, perhaps in parentheses.
+func (p *parser) seesQuery() bool {
+	n := 0
 	for n < MaxDepth && p.ahead(n).is("(") {
 		n++
 	}

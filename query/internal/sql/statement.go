@@ -27,7 +27,7 @@ func (p *parser) statement() *Statement {
 		s.Kind = p.objectKind(DropTable, DropView, DropQuery)
 		s.IfExists = p.accept("IF", "EXISTS")
 		s.Name = p.objectName()
-	case p.sees("INSERT") || p.seesQuery(0):
+	case p.sees("INSERT") || p.seesQuery():
 		p.insertOrQuery(s)
 	default:
 		p.expected("SELECT, CREATE, INSERT or DROP")
@@ -100,7 +100,7 @@ func (p *parser) insertOrQuery(s *Statement) {
 	if p.accept("INSERT") {
 		p.expect("INTO")
 		s.Sink = p.objectName()
-		if p.sees("(") && !p.seesQuery(0) {
+		if p.sees("(") && !p.seesQuery() {
 			s.Names = p.names()
 		}
 	}
