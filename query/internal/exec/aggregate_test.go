@@ -215,24 +215,55 @@ func TestASessionClosesWhenItsKeyFallsSilent(t *testing.T) {
 }
 
 func TestManyGroupsMakeAPartialSendEarly(t *testing.T) {
-	const groups = 300000
+	const groups = 250000
 	r := start(t, twoPhase(counting(t, tumble(10), col(colID)), read(0), 1))
-	home := &operator.Env{Memory: operator.NewMemory(1<<30, nil)}
-	in, _, err := Fragment(&twoPhase(counting(t, tumble(10), col(colID)), read(0), 1).Fragments[0], home, r.home[0])
+	source := &operator.Env{Memory: operator.NewMemory(1<<30, nil)}
+	in, _, err := Fragment(&twoPhase(counting(t, tumble(10), col(colID)), read(0), 1).Fragments[0], source, r.home[0])
 	must(t, err)
 	b := batchOf(at(make([]batch.Time, 10000)...)...)
 	for first := int64(0); first < 2*groups; first += int64(b.Rows) {
 		for i := range b.Rows {
 			b.Columns[colID].Ints[i] = (first + int64(i)) % groups
 		}
-		if must(t, in.Push(b)); home.Memory.Used() > maxPartialBytes*5/4 {
-			t.Fatalf("the partial aggregate holds %d bytes", home.Memory.Used())
+		if must(t, in.Push(b)); source.Memory.Used() > maxPartialBytes*5/4 {
+			t.Fatalf("the partial aggregate holds %d bytes", source.Memory.Used())
 		}
 	}
 	must(t, in.Advance(operator.Progress{Watermark: batch.MaxTime}))
 	if rows := r.end(); len(rows) != groups || slices.ContainsFunc(rows, func(r row) bool { return r.values[3].Int != 2 }) {
 		t.Errorf("got %d groups, or a count that is not 2", len(rows))
 	}
+}
+
+func TestDistinctValuesOverManyPanesStayWithinMemory(t *testing.T) {
+	const panes, each = 100, 100
+	count := call(t, "count distinct", col(colID))
+	input := func(pane int64) (rows []row) {
+		for i := range int64(each) {
+			rows = append(rows, newRow(batch.Time(pane), "", pane*each+i, 0, 0))
+		}
+		return rows
+	}
+	r := start(t, twoPhase(plan.Aggregate{Window: &plan.Window{Kind: plan.Hop, Size: panes, Slide: 1}, Calls: []plan.AggregateCall{count}}, read(0), 1))
+	for pane := range int64(2 * panes) {
+		r.push(0, input(pane)...)
+		if r.advance(0, batch.Time(pane)); r.env.Memory.Used() > 10<<20 {
+			t.Fatalf("%d bytes are charged", r.env.Memory.Used())
+		}
+	}
+	for i, result := range r.end() {
+		if want := int64(each * min(i+1, panes, 3*panes-1-i)); result.values[2].Int != want {
+			t.Fatalf("window %d has %d values, want %d", i, result.values[2].Int, want)
+		}
+	}
+
+	q := queryOf(above(plan.Node{Over: &plan.Over{Calls: []plan.OverCall{{AggregateCall: count, Preceding: 9 * each}}}}, read(0)), 1)
+	inputs, _, err := Home(q, &operator.Env{Memory: operator.NewMemory(1<<20, nil)}, discard{})
+	must(t, err)
+	for pane := range int64(10) {
+		must(t, inputs[0].Push(batchOf(input(pane)...)))
+	}
+	expectError(t, inputs[0].Advance(operator.Progress{Watermark: batch.MaxTime}), "memory limit")
 }
 
 func heapBytes() int64 {

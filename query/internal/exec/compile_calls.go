@@ -142,7 +142,10 @@ func (c *compiler) over(n *plan.Over, in stream) (s stream, err error) {
 		if err != nil {
 			return stream{}, err
 		}
-		_, isFramed := f.(*framed)
+		frames, isFramed := f.(*framed)
+		if isFramed {
+			frames.charge = o.charge
+		}
 		expires = expires && isFramed && call.Range && call.Preceding >= 0 && call.Preceding <= int64(maxLength)
 		o.reach = max(o.reach, batch.Duration(call.Preceding))
 		o.functions, types = append(o.functions, f), append(types, call.Type)

@@ -96,9 +96,6 @@ func (o *over) charge() error {
 	for _, f := range o.functions {
 		bytes += f.bytes()
 	}
-	if o.closed == batch.MaxTime {
-		bytes = 0
-	}
 	return o.meter.set(bytes)
 }
 
@@ -109,7 +106,13 @@ func (o *over) Advance(p operator.Progress) error {
 			return err
 		}
 		o.forgetIdle()
-		if err := o.charge(); err != nil {
+		var err error
+		if p.Ended() {
+			err = o.meter.set(0)
+		} else {
+			err = o.charge()
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -172,6 +175,9 @@ func (o *over) send(rows []int32) error {
 		o.results[i].Reset(o.batch.Columns[width+i].Type, len(rows))
 	}
 	if err := o.compute(rows); err != nil {
+		return err
+	}
+	if err := o.charge(); err != nil {
 		return err
 	}
 	for places := range slices.Chunk(state.Sequence(len(rows)), emitRows) {

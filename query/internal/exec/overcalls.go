@@ -101,6 +101,9 @@ type framed struct {
 	// by is what a RANGE is measured in.
 	by     plan.SortKey
 	frames []frame
+	// charge accounts for all of the operator's state. Sets of distinct values can
+	// outgrow any limit within one step.
+	charge func() error
 	// states holds, in slots, the steps and total of every frame.
 	states      *accum.States
 	slots       int32
@@ -178,7 +181,9 @@ func (f *framed) advance(fr *frame, position int64, p *peers, first, end int, ou
 	}
 	states := f.states
 	if bounded {
-		f.slide(fr, step{position, slot})
+		if err := f.slide(fr, step{position, slot}); err != nil {
+			return err
+		}
 		if slot = fr.total; fr.front > 0 {
 			states, slot = f.scratch, 0
 			states.Reset()
@@ -197,11 +202,14 @@ func (f *framed) advance(fr *frame, position int64, p *peers, first, end int, ou
 	return nil
 }
 
-func (f *framed) slide(fr *frame, next step) {
+func (f *framed) slide(fr *frame, next step) error {
 	for len(fr.steps) > 0 && uint64(next.position-fr.steps[0].position) > uint64(f.call.Preceding) {
 		if fr.front == 0 {
 			for i := len(fr.steps) - 2; i > 0; i-- {
 				f.merge(f.states, fr.steps[i].slot, fr.steps[i+1].slot)
+				if err := f.charge(); err != nil {
+					return err
+				}
 			}
 			fr.front = len(fr.steps)
 			f.clear(fr.total)
@@ -211,6 +219,7 @@ func (f *framed) slide(fr *frame, next step) {
 	}
 	fr.steps = append(fr.steps, next)
 	f.merge(f.states, fr.total, next.slot)
+	return nil
 }
 
 func (f *framed) merge(states *accum.States, into, from int32) {

@@ -26,8 +26,8 @@ type slider struct {
 	bytes int
 
 	front, back stack
-	// stragglers came too late for their place at the front. They are rare, and
-	// are merged into each of their windows one by one.
+	// stragglers came too late for their place at the front, or did not fit
+	// there. They are rare, and are merged into each of their windows one by one.
 	stragglers []stack
 
 	// keys numbers the groups of all panes held, and live lists them. The
@@ -199,7 +199,16 @@ func (s *slider) flip() {
 	t := &s.front
 	t.later = batch.Resize(t.later, len(t.group))
 	slices.SortStableFunc(t.runs, func(a, b run) int { return cmp.Compare(a.last, b.last) })
-	for _, r := range slices.Backward(t.runs) {
+	// Sets of values that never repeat would grow with the square of the panes,
+	// and merging them saves no work.
+	const slack = 4 << 20
+	limit := 8*t.states.Bytes() + slack
+	for i, r := range slices.Backward(t.runs) {
+		if t.states.Bytes() > limit {
+			s.setAside(t.runs[:i+1])
+			t.runs = t.runs[i+1:]
+			return
+		}
 		s.into, s.from = s.into[:0], s.from[:0]
 		for entry := r.from; entry < r.to; entry++ {
 			later := s.oldest[t.group[entry]]
@@ -209,5 +218,20 @@ func (s *slider) flip() {
 			}
 		}
 		t.states.Merge(s.into, t.states, s.from)
+	}
+}
+
+// setAside makes stragglers of runs at the front that flip has not reached.
+func (s *slider) setAside(runs []run) {
+	for _, r := range runs {
+		t := stack{states: s.calls.NewStates(), group: slices.Clone(s.front.group[r.from:r.to]), runs: []run{{last: r.last}}}
+		s.from = s.from[:0]
+		for entry := r.from; entry < r.to; entry++ {
+			s.from = append(s.from, entry)
+		}
+		t.states.Grow(len(t.group))
+		t.states.Merge(state.Sequence(len(t.group)), s.front.states, s.from)
+		s.front.states.Clear(s.from)
+		s.stragglers = append(s.stragglers, t)
 	}
 }

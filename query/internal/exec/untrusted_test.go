@@ -89,10 +89,10 @@ func (c corrupter) Push(b *batch.Batch) error {
 	ints := []int64{0, -1, 7, math.MinInt64, math.MaxInt64, 1 << 59, -1 << 59}
 	floats := []float64{0, -1, 0.5, math.NaN(), math.Inf(1), math.MaxFloat64, 1 << 62}
 	i, pick := c.random.IntN(b.Rows), c.random.IntN(len(ints))
-	switch v := b.Columns[c.random.IntN(len(b.Columns))]; {
-	case c.random.IntN(10) == 0:
+	switch v, what := b.Columns[c.random.IntN(len(b.Columns))], c.random.IntN(10); {
+	case what == 0:
 		b.Span = batch.Span{Start: b.Span.Start + batch.Time(ints[pick]), End: b.Span.End + batch.Time(ints[c.random.IntN(len(ints))])}
-	case c.random.IntN(10) == 0:
+	case what == 1:
 		v.SetNull(i)
 	case v.Type == batch.Float:
 		v.Floats[i] = floats[pick]
