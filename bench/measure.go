@@ -26,7 +26,12 @@ type result struct {
 	peakBytes int64
 	// first is the time from the process's start to its first output.
 	first time.Duration
+	// cold says that the engine was still warming up during the slope.
+	cold bool
 }
+
+// warmUp is how many events a JIT compiler is given before it counts as warm.
+const warmUp = 2_000_000
 
 func measure(ctx context.Context, e engine, w workload, whole, half input, runs int) (result, error) {
 	if e.warmsUp {
@@ -35,7 +40,7 @@ func measure(ctx context.Context, e engine, w workload, whole, half input, runs 
 			return short, err
 		}
 		long, err := runOnce(ctx, e, w, whole)
-		long.rate = slope(short, long)
+		long.rate, long.cold = slope(short, long), short.events < warmUp
 		return long, err
 	}
 	results := make([]result, runs)

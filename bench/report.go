@@ -21,6 +21,9 @@ func report(out io.Writer, engines []engine, results []result) error {
 		if r.rate > 0 {
 			rate = fmt.Sprintf("%.3f", r.rate/1e6)
 		}
+		if r.cold {
+			rate = "*" + rate
+		}
 		ours := slices.IndexFunc(results, func(other result) bool { return other.workload == r.workload && other.engine == "weir" })
 		if ours >= 0 && r.engine != "weir" && r.rate > 0 {
 			ratio = fmt.Sprintf("%.2fx", results[ours].rate/r.rate)
@@ -34,6 +37,9 @@ func report(out io.Writer, engines []engine, results []result) error {
 	fmt.Fprintln(out, "\nEvents are the rows of the tables that a query reads. \"weir is\" compares events per CPU-second.")
 	if slices.ContainsFunc(engines, func(e engine) bool { return e.warmsUp }) {
 		fmt.Fprintln(out, "Flink's rate is warm: the slope between half the input and all of it. Its other columns include start-up.")
+	}
+	if slices.ContainsFunc(results, func(r result) bool { return r.cold }) {
+		fmt.Fprintf(out, "A * means under %d events, too few to warm up fully, which flatters weir; raise -events.\n", 2*warmUp)
 	}
 	if slices.ContainsFunc(results, func(r result) bool { return r.rate == 0 }) {
 		fmt.Fprintln(out, "A ? means that start-up hides the slope; raise -events.")
