@@ -77,11 +77,18 @@ func wantArguments(c *cli.Context, n int) error {
 	return nil
 }
 
-func apiFlag() cli.Flag {
-	return &cli.StringFlag{Name: "api", Usage: "the node's API, as `HOST:PORT`", Value: client.DefaultAddress, EnvVars: []string{"WEIR_API"}}
+// clientFlags returns a command's own flags, and those for reaching a node.
+func clientFlags(own ...cli.Flag) []cli.Flag {
+	return append(own,
+		&cli.StringFlag{Name: "api", Usage: "the node's API, as `HOST:PORT`", Value: client.DefaultAddress, EnvVars: []string{"WEIR_API"}},
+		&cli.DurationFlag{Name: "wait", Usage: "wait this `TIME` for a node that is still starting", DefaultText: "none"})
 }
 
-func connect(c *cli.Context) *client.Client { return client.New(c.String("api")) }
+func connect(c *cli.Context) *client.Client {
+	node := client.New(cmp.Or(c.String("api"), client.DefaultAddress))
+	node.AwaitReady(c.Context, c.Duration("wait"))
+	return node
+}
 
 func jsonFlag() cli.Flag {
 	return &cli.BoolFlag{Name: "json", Usage: "print JSON", DisableDefaultText: true}
@@ -113,13 +120,14 @@ func chosenFormat(c *cli.Context) (string, error) {
 }
 
 func shedderFlag(defaultText string) cli.Flag {
-	return &cli.StringFlag{Name: "shedder", Usage: "the shedding `POLICY`: " + strings.Join(shedding.Policies(), ", "), DefaultText: defaultText,
-		Action: func(_ *cli.Context, name string) error {
-			if _, err := shedding.NewPolicy(name); err != nil {
-				return usageError{err}
-			}
-			return nil
-		}}
+	return &cli.StringFlag{Name: "shedder", Usage: "the shedding `POLICY`: " + strings.Join(shedding.Policies(), ", "), DefaultText: defaultText, Action: checkShedder}
+}
+
+func checkShedder(_ *cli.Context, name string) error {
+	if _, err := shedding.NewPolicy(name); err != nil {
+		return usageError{err}
+	}
+	return nil
 }
 
 func limitFlags() []cli.Flag {

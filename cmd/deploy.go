@@ -21,7 +21,7 @@ func deployCommand() *cli.Command {
 		Usage:       "apply statements at a site, all or none",
 		ArgsUsage:   "FILE.sql",
 		Description: "Prints which sites each query reads. The same file twice changes nothing.",
-		Flags:       []cli.Flag{apiFlag(), sqlFlag(), jsonFlag()},
+		Flags:       clientFlags(sqlFlag(), jsonFlag()),
 		Action:      deploy,
 	}
 }
@@ -77,7 +77,7 @@ func dropCommand() *cli.Command {
 		Name:      "drop",
 		Usage:     "stop a query at every site, and free its state",
 		ArgsUsage: "QUERY",
-		Flags:     []cli.Flag{apiFlag()},
+		Flags:     clientFlags(),
 		Action: func(c *cli.Context) error {
 			if err := wantArguments(c, 1); err != nil {
 				return err
@@ -97,8 +97,8 @@ func tailCommand() *cli.Command {
 		Usage:       "print a query's results as they come",
 		ArgsUsage:   "QUERY",
 		Description: "Each row ends with _sic, the share of its input that it saw, and _seq, its number.",
-		Flags: append(formatFlags(), apiFlag(),
-			&cli.Uint64Flag{Name: "from", Usage: "start at the result numbered `SEQ`, or with 0 at the oldest that is kept", DefaultText: "the next"}),
+		Flags: clientFlags(append(formatFlags(),
+			&cli.Uint64Flag{Name: "from", Usage: "start at the result numbered `SEQ`, or with 0 at the oldest that is kept", DefaultText: "the next"})...),
 		Action: tail,
 	}
 }

@@ -18,7 +18,7 @@ func explainCommand() *cli.Command {
 		Usage:       "show a query's fragments, where they run and why",
 		ArgsUsage:   "FILE.sql | QUERY",
 		Description: "Asks the node. If none is running and none was named, explains what weir run would do.",
-		Flags:       []cli.Flag{apiFlag(), sqlFlag(), jsonFlag()},
+		Flags:       clientFlags(sqlFlag(), jsonFlag()),
 		Action: func(c *cli.Context) error {
 			explanations, err := explain(c)
 			if err != nil {

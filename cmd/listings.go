@@ -16,7 +16,7 @@ func listCommand[T any](name, usage string, fetch func(*client.Client, context.C
 	return &cli.Command{
 		Name:  name,
 		Usage: usage,
-		Flags: []cli.Flag{apiFlag(), jsonFlag()},
+		Flags: clientFlags(jsonFlag()),
 		Action: func(c *cli.Context) error {
 			if err := wantArguments(c, 0); err != nil {
 				return err

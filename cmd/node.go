@@ -1,15 +1,18 @@
 package cmd
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/node"
+	"github.com/weir-stream/weir/shedding"
 )
 
 func nodeCommand() *cli.Command {
@@ -68,7 +71,7 @@ func inviteCommand() *cli.Command {
 		Name:        "invite",
 		Usage:       "print a token that lets another site join",
 		Description: "The token is a secret, and works for 24 hours. Give it to weir node --join.",
-		Flags:       []cli.Flag{apiFlag(), &cli.IntFlag{Name: "uses", Usage: "let `N` sites join with it", Value: 1}},
+		Flags:       clientFlags(&cli.IntFlag{Name: "uses", Usage: "let `N` sites join with it", Value: 1}),
 		Action: func(c *cli.Context) error {
 			if err := wantArguments(c, 0); err != nil {
 				return err
@@ -81,6 +84,32 @@ func inviteCommand() *cli.Command {
 				return err
 			}
 			_, err = fmt.Println(token)
+			return err
+		},
+	}
+}
+
+func shedderCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "shedder",
+		Usage:     "show a node's shedding policy, or change it until the node is next started",
+		ArgsUsage: "[" + strings.Join(shedding.Policies(), "|") + "]",
+		Flags:     clientFlags(),
+		Action: func(c *cli.Context) error {
+			node := connect(c)
+			if c.NArg() > 0 {
+				if err := cmp.Or(wantArguments(c, 1), checkShedder(c, c.Args().First())); err != nil {
+					return err
+				}
+				if err := node.SetShedder(c.Context, c.Args().First()); err != nil {
+					return err
+				}
+			}
+			self, err := node.Self(c.Context)
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Printf("%s sheds by %s\n", printable(self.Site), printable(self.Shedder))
 			return err
 		},
 	}

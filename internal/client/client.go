@@ -34,6 +34,20 @@ func New(address string) *Client {
 	return &Client{address: address, http: &http.Client{Transport: transport}}
 }
 
+// AwaitReady returns when the node is ready, or after patience. If it is still
+// not ready then, the next call says why.
+func (c *Client) AwaitReady(ctx context.Context, patience time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for ctx.Err() == nil {
+		if response, err := c.send(ctx, http.MethodGet, "/readyz", nil); err == nil {
+			_ = response.Body.Close()
+			return
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+}
+
 // Self describes the node.
 func (c *Client) Self(ctx context.Context) (Self, error) {
 	return call[Self](ctx, c, http.MethodGet, "/v1/node", nil)

@@ -31,7 +31,7 @@ func Shared(t testing.TB, name string) string {
 	t.Helper()
 	path := filepath.Join(Root(t), "..", "shared", name)
 	if _, err := os.Stat(path); err != nil {
-		absent(t, "../shared/"+name+" is absent")
+		Absent(t, "../shared/"+name+" is absent")
 	}
 	return path
 }
@@ -41,12 +41,13 @@ func Program(t testing.TB, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
 	if err != nil {
-		absent(t, name+" is not on PATH")
+		Absent(t, name+" is not on PATH")
 	}
 	return path
 }
 
-func absent(t testing.TB, reason string) {
+// Absent skips the test for this reason, or fails it if CI=true.
+func Absent(t testing.TB, reason string) {
 	t.Helper()
 	if os.Getenv("CI") == "true" {
 		t.Fatal(reason)

@@ -1,0 +1,200 @@
+package e2e
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weir-stream/weir/internal/client"
+	"github.com/weir-stream/weir/internal/cluster"
+)
+
+const (
+	tickTable  = `CREATE TABLE tick (v BIGINT) WITH (connector = 'generator', rate = 100, share = 'all');`
+	countTicks = `CREATE QUERY ticks WITH (max_lag = '1m') AS SELECT window_end, COUNT(*) AS n, MARGIN(COUNT(*)) AS margin
+		FROM TUMBLE(tick, _time, INTERVAL '1' SECOND) GROUP BY window_start, window_end;`
+)
+
+func whole(n int64) func(row) bool {
+	return func(r row) bool { return r.N == n && r.SIC == 1 && r.Missing == nil }
+}
+
+func without(site string) func(row) bool {
+	return func(r row) bool {
+		return r.N == 200 && r.SIC == 0.6667 && slices.Equal(r.Missing, []string{site}) && r.Margin == nil
+	}
+}
+
+func tickingSites(t *testing.T) (a, b, c *cluster.Node, ticks *stream) {
+	t.Helper()
+	a, b, c = threeSites(t)
+	for _, n := range []*cluster.Node{a, b, c} {
+		deploy(t, n, tickTable)
+	}
+	deploy(t, a, countTicks)
+	ticks = follow(t, a, "ticks")
+	ticks.next("all three sites were counted", whole(300))
+	return a, b, c, ticks
+}
+
+func restart(t *testing.T, n *cluster.Node) {
+	t.Helper()
+	if err := n.Start(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func states(t *testing.T, n *cluster.Node) string {
+	t.Helper()
+	sites, err := n.Sites(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	var words []string
+	for _, site := range sites {
+		words = append(words, site.Name+" "+site.State)
+	}
+	return strings.Join(words, ", ")
+}
+
+func TestQueriesGoOnWithoutASiteAndTakeItBack(t *testing.T) {
+	t.Parallel()
+	a, b, _, ticks := tickingSites(t)
+	b.Kill()
+	ticks.next("a result named b as missing", without("b"))
+	if q := status(t, a, "ticks"); q.State != "running" || q.SIC != 0.6667 || q.Reason != "b is unreachable" {
+		t.Errorf("%+v", q)
+	}
+	if got := states(t, a); got != "a up, b unreachable, c up" {
+		t.Error(got)
+	}
+
+	restart(t, b)
+	ticks.next("b was counted again", whole(300))
+	rows := ticks.rows()
+	for i, r := range rows {
+		if (r.SIC == 1) != (r.N == 300) || (r.SIC == 1) != (r.Missing == nil) {
+			t.Errorf("_sic and _missing do not tell what the row lacks: %+v", r)
+		}
+		if i > 0 && r.End.Sub(rows[i-1].End).Seconds() != 1 {
+			t.Errorf("a window is absent or repeated between %v and %v", rows[i-1].End, r.End)
+		}
+	}
+}
+
+func TestARestartedHomeHasItsTablesQueriesAndPeers(t *testing.T) {
+	t.Parallel()
+	a, _, c, _ := tickingSites(t)
+	before, _ := a.Tables(t.Context())
+	a.Stop()
+	c.Stop()
+	restart(t, a)
+	after, _ := a.Tables(t.Context())
+	if len(before) != 3 || !slices.EqualFunc(before, after, func(x, y client.Table) bool { return x.Name == y.Name && x.Site == y.Site }) {
+		t.Errorf("the tables were %+v and are %+v", before, after)
+	}
+	ticks := follow(t, a, "ticks")
+	ticks.next("the query ran without c", without("c"))
+	restart(t, c)
+	ticks.next("all three sites were counted", whole(300))
+	if got := states(t, c); got != "a up, b up, c up" {
+		t.Error(got)
+	}
+}
+
+func TestSitesThatComeLaterAreRead(t *testing.T) {
+	t.Parallel()
+	sites := newCluster(t)
+	a := addSite(t, sites, "a")
+	deploy(t, a, tickTable+`CREATE QUERY ticks WITH (max_lag = '1m') AS SELECT window_end, COUNT(v) AS n
+		FROM TUMBLE(tick, _time, INTERVAL '1' SECOND) GROUP BY window_start, window_end`)
+	ticks := follow(t, a, "ticks")
+	ticks.next("a was counted", whole(100))
+
+	b := addSite(t, sites, "b")
+	deploy(t, b, tickTable)
+	ticks.next("b was counted too", whole(200))
+
+	deploy(t, b, `CREATE OR REPLACE TABLE tick (v VARCHAR) WITH (connector = 'generator', rate = 100, share = 'all')`)
+	ticks.next("b was missing", func(r row) bool { return r.N == 100 && r.SIC == 0.5 && slices.Equal(r.Missing, []string{"b"}) })
+	if reason := status(t, a, "ticks").Reason; !strings.Contains(reason, "VARCHAR at b") {
+		t.Error(reason)
+	}
+	if _, err := a.Deploy(t.Context(), `CREATE QUERY other AS SELECT v FROM tick`); err == nil || !strings.Contains(err.Error(), "VARCHAR at b") {
+		t.Errorf("a mismatch was not refused: %v", err)
+	}
+
+	deploy(t, b, `DROP TABLE tick`)
+	ticks.next("b was no longer a source", whole(100))
+}
+
+func TestOnlySharedTablesCanBeSeenOrRead(t *testing.T) {
+	t.Parallel()
+	a, b, c := threeSites(t)
+	deploy(t, a, `CREATE TABLE private (v BIGINT) WITH (connector = 'generator');
+		CREATE TABLE for_b (v BIGINT) WITH (connector = 'generator', share = 'b')`)
+	for n, want := range map[*cluster.Node]int{a: 2, b: 1, c: 0} {
+		if tables, err := n.Tables(t.Context()); len(tables) != want {
+			t.Errorf("%s sees %+v (%v)", n.Site, tables, err)
+		}
+	}
+	deploy(t, b, `CREATE QUERY q AS SELECT v AS n FROM a.for_b`)
+	follow(t, b, "q").atLeast(1)
+	if _, err := c.Deploy(t.Context(), `CREATE QUERY q AS SELECT * FROM a.for_b`); err == nil {
+		t.Error("c could read a table that is shared with b alone")
+	}
+}
+
+func TestDeploymentsAreWholeAndRepeatable(t *testing.T) {
+	t.Parallel()
+	a := addSite(t, newCluster(t), "a")
+	dir := t.TempDir()
+	if o := weir(t, dir, "deploy", "--api", a.API, "-e", tickTable+`CREATE QUERY q AS SELECT nothing FROM tick`); o.status != 2 {
+		t.Errorf("%+v", o)
+	}
+	if tables := succeed(t, dir, "tables", "--json", "--api", a.API); tables != "[]\n" {
+		t.Errorf("a refused deployment left %s", tables)
+	}
+	write(t, dir, "app.sql", tickTable+countTicks)
+	for _, want := range []string{"table tick: created\nquery ticks: created, reads a\n", "table tick: unchanged\nquery ticks: unchanged, reads a\n"} {
+		if got := succeed(t, dir, "--api", a.API, "deploy", "app.sql"); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	if o := weir(t, dir, "deploy", "--api", a.API, "-e", "DROP TABLE tick"); o.status != 2 || !strings.Contains(o.stderr, `"ticks" uses`) {
+		t.Errorf("%+v", o)
+	}
+	if plan := succeed(t, dir, "explain", "ticks", "--api", a.API); !strings.Contains(plan, "fragment 0 at a") {
+		t.Error(plan)
+	}
+	succeed(t, dir, "drop", "TICKS", "--api", a.API)
+	a.Kill()
+	restart(t, a)
+	if queries := succeed(t, dir, "queries", "--json", "--api", a.API); queries != "[]\n" {
+		t.Errorf("a dropped query came back: %s", queries)
+	}
+}
+
+func TestOverloadIsSampledCountedAndEstimated(t *testing.T) {
+	t.Parallel()
+	const rate = 20_000_000
+	sites := newCluster(t)
+	home, host := addSite(t, sites, "home"), addSite(t, sites, "host", "--cpu", "0.15")
+	deploy(t, host, `CREATE TABLE flood (k VARCHAR) WITH (connector = 'generator', rate = 20000000, share = 'all')`)
+	deploy(t, home, `CREATE QUERY q AS SELECT window_end, COUNT(*) AS n, COUNT_KEPT(*) AS kept, MARGIN(COUNT(*)) AS margin
+		FROM TUMBLE(flood, _time, INTERVAL '1' SECOND) WHERE LOWER(k) <> '?' GROUP BY window_start, window_end`)
+	results := follow(t, home, "q")
+	for range 2 {
+		r := results.next("a window was sampled", func(r row) bool { return r.SIC < 1 && r.Margin != nil })
+		if miss := float64(r.N - rate); miss > 3**r.Margin || -miss > 3**r.Margin {
+			t.Errorf("the estimate is six standard errors off: %+v ± %g", r, *r.Margin)
+		}
+		if miss := r.SIC - float64(r.Kept)/rate; miss > 1e-4 || miss < -1e-4 {
+			t.Errorf("_sic is not kept/offered: %+v", r)
+		}
+	}
+	q := status(t, home, "q")
+	if source := q.Sources[0]; source.Shed == 0 || source.Offered != source.Kept+source.Shed || !strings.Contains(q.Reason, "host") {
+		t.Errorf("%+v", q)
+	}
+}
