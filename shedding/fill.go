@@ -26,24 +26,26 @@ type filler struct {
 // fits. It reports whether anything is left to decide.
 func (f *filler) start(r *Round) bool {
 	f.ramps = resized(f.ramps, len(r.Points))
+	tops, load := r.clearedTops(), 0.0
 	for i := range r.Points {
 		p := &r.Points[i]
-		high := p.Ceiling
-		if r.Queries[p.Query].Exact {
-			high = 1
+		low, high := r.allowed(p, 0), r.allowed(p, 1)
+		if p.Cost == 0 && r.Tables[p.Table].Decode == 0 {
+			low = high
 		}
-		f.ramps[i] = ramp{low: high, high: high, cost: p.Cost, table: p.Table}
-	}
-	if load, _ := f.load(r, 0); load <= r.Capacity {
-		return false
-	}
-	for i := range r.Points {
-		p := &r.Points[i]
-		if free := p.Cost == 0 && r.Tables[p.Table].Decode == 0; !free && !r.Queries[p.Query].Exact {
-			f.ramps[i].low = min(leastKeep, p.Ceiling)
+		f.ramps[i] = ramp{low: low, high: high, cost: p.Cost, table: p.Table}
+		load += p.Cost * high
+		if high > tops[p.Table] {
+			tops[p.Table] = high
 		}
 	}
-	return true
+	if load+r.decoding(tops) > r.Capacity {
+		return true
+	}
+	for i := range f.ramps {
+		f.ramps[i].low = f.ramps[i].high
+	}
+	return false
 }
 
 // raise grants the highest level, up to limit, that fits the capacity, and

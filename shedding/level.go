@@ -43,7 +43,7 @@ func (l *leveller) level(r *Round) {
 		l.fill.finish(r)
 		return
 	}
-	l.floors = r.Floors(l.floors[:0])
+	l.floors = r.floors(l.floors[:0])
 	l.leans = resized(l.leans, len(r.Points))
 	for i := range l.leans {
 		l.leans[i] = 1
@@ -69,7 +69,7 @@ func (l *leveller) level(r *Round) {
 // fit scales the plan to this round's own costs and capacity, minimums first.
 func (l *leveller) fit(r *Round) {
 	if l.fill.start(r) {
-		l.floors = r.Floors(l.floors[:0])
+		l.floors = r.floors(l.floors[:0])
 		for i := range l.plan.Points {
 			p := &l.plan.Points[i]
 			owed := min(1, r.Queries[p.Query].MinSIC/max(l.views[p.Query].sic, tiny))

@@ -16,7 +16,7 @@ const (
 	blamePower = 3    // how sharply decoding is charged to a table's highest keep rates
 	blameGain  = 0.2  // how fast that charge becomes lasting
 	blameLeak  = 0.08 // and how fast it is forgiven
-	maxBlame   = 200
+	maxBlame   = 12   // a log weight further below 0 is as good as none
 )
 
 // prices tells a query where its SIC is cheapest. A point's dearness is the log
@@ -55,6 +55,7 @@ func (c *prices) survey(r *Round, views []view, floors []float64) {
 // exponential method of multipliers.
 func (c *prices) blame(r *Round) {
 	c.costs, c.blames = resized(c.costs, len(r.Points)), resized(c.blames, len(r.Tables))
+	clear(c.costs)
 	clear(c.blames)
 	tops := r.clearedTops()
 	for i := range r.Points {
@@ -68,8 +69,10 @@ func (c *prices) blame(r *Round) {
 		}
 		now := blamePower * math.Log(p.Keep/tops[p.Table])
 		p.Memo[memoBlame] = clamp((1-blameLeak)*p.Memo[memoBlame]+blameGain*now, -maxBlame, 0)
-		c.costs[i] = math.Exp(now + p.Memo[memoBlame])
-		c.blames[p.Table] += c.costs[i]
+		if blame := now + p.Memo[memoBlame]; blame > -maxBlame {
+			c.costs[i] = math.Exp(blame)
+			c.blames[p.Table] += c.costs[i]
+		}
 	}
 }
 
@@ -85,7 +88,7 @@ func (c *prices) lean(r *Round, views []view, floors, leans []float64) {
 			continue
 		}
 		excess := clamp(c.dear(i)-(v.own.Dear+v.others.Dear)/n, -maxExcess, maxExcess)
-		leans[i] = math.Exp(-leaning * excess)
+		leans[i] = nearExp(-leaning * excess)
 		if v.others.Loose > 0 && loose(p, floors[i]) {
 			pull += v.gain * excess
 			leverage += float64(v.others.Loose) / n
@@ -93,6 +96,9 @@ func (c *prices) lean(r *Round, views []view, floors, leans []float64) {
 	}
 	c.price = clamp((1-priceLeak)*c.price-priceGain*pull/max(leverage, 1), -maxPrice, maxPrice)
 }
+
+// nearExp is within 1% of e to the x for x between ±1.25, and several times faster.
+func nearExp(x float64) float64 { return (12 + x*(x+6)) / (12 + x*(x-6)) }
 
 // publish puts the loose points into the parts.
 func (c *prices) publish(r *Round, floors []float64) {

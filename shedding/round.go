@@ -73,10 +73,13 @@ func (r *Round) Step(policy Policy) {
 	for i := range r.Queries {
 		r.Queries[i].Part = Part{}
 	}
-	share := r.evenShare()
+	share := -1.0 // until a new point needs it
 	for i := range r.Points {
 		p := &r.Points[i]
 		if !(p.Keep > 0) {
+			if share < 0 {
+				share = r.evenShare()
+			}
 			p.Keep = share * r.Queries[p.Query].Weight
 		}
 		p.Keep = r.allowed(p, p.Keep)
@@ -107,6 +110,10 @@ func (r *Round) Load() float64 {
 // starve big sources to feed small ones, and ruin the estimates.
 func (r *Round) Floors(to []float64) []float64 {
 	r.tidy()
+	return r.floors(to)
+}
+
+func (r *Round) floors(to []float64) []float64 {
 	share := r.evenShare()
 	for i := range r.Points {
 		p := &r.Points[i]
@@ -142,10 +149,13 @@ func (r *Round) evenShare() float64 {
 
 // allowed returns the keep rate nearest to keep that p may have.
 func (r *Round) allowed(p *Point, keep float64) float64 {
-	if r.Queries[p.Query].Exact {
+	switch {
+	case r.Queries[p.Query].Exact:
 		return 1
+	case p.Ceiling < leastKeep:
+		return p.Ceiling
 	}
-	return clamp(keep, min(leastKeep, p.Ceiling), p.Ceiling)
+	return clamp(keep, leastKeep, p.Ceiling)
 }
 
 // tidy brings the inputs into range.
