@@ -254,6 +254,9 @@ func (d *draft) checkSink(def *definition) error {
 	if def.plan.Sink == "" {
 		return nil
 	}
+	if err := d.localTable(def.plan.Sink).CheckSink(); err != nil {
+		return blameInput(err)
+	}
 	other := d.writerOf(def.plan.Sink)
 	if other != nil && fold(other.name) != fold(def.name) && d.localTable(def.plan.Sink).Traits().Connector != "stdout" {
 		return fmt.Errorf("%q already writes to %q; join the two with UNION ALL, or give each a table", other.name, def.plan.Sink)

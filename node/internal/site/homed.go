@@ -170,7 +170,7 @@ func (o *outputs) openSink(table *definition, columns []batch.Column, resume boo
 		return table.broken
 	}
 	// A sink that declares its columns gets those alone.
-	open := len(table.table.Schema().Columns) == 0
+	open := len(table.table.SinkSchema().Columns) == 0
 	o.shape = results.NewShape(results.Columns(columns), open, false)
 	o.sink, err = table.table.OpenSink(o.shape.Columns, resume)
 	return err

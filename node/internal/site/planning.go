@@ -98,8 +98,8 @@ func (r *resolver) Sink(name string) (plan.Schema, error) {
 	if def.broken != nil {
 		return plan.Schema{}, &inputError{def.broken}
 	}
-	r.planned.Sinks[fold(name)] = def.table.Schema()
-	return def.table.Schema(), nil
+	r.planned.Sinks[fold(name)] = def.table.SinkSchema()
+	return def.table.SinkSchema(), nil
 }
 
 func (r *resolver) View(name string) (string, bool) {
