@@ -50,6 +50,10 @@ type Coverage struct {
 	// Skipped says that some rows had no chance of being kept, so that estimates
 	// are too low by an unknown amount.
 	Skipped bool
+	// LeastKeep is the lowest keep rate of any source at any time that the result
+	// covers: 1 if nothing was shed, and 0 if rows were skipped. A key that this
+	// rate keeps has all its rows from the sources that are not Missing.
+	LeastKeep float64
 }
 
 // Env is what the operators of one fragment instance share.
@@ -63,4 +67,8 @@ type Env struct {
 	// in time by that, but whose window an Advance had already closed. The
 	// runtime reads and clears both between calls.
 	Late, Missed int64
+	// Keep is the share of keys that a Keyed fragment keeps of the next batch, above
+	// 0 and at most 1. The fragment adds the rows that it kept to Kept.
+	Keep float64
+	Kept int64
 }

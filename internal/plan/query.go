@@ -75,6 +75,9 @@ type Scan struct {
 	Reach batch.Duration `json:"reach,omitempty"`
 	// Static marks the table of a lookup, which is read whole before the rest.
 	Static bool `json:"static,omitempty"`
+	// Keyed says that the fragment samples whole keys itself, by Env.Keep, and so
+	// must be given every row. All the keyed sources of a query share one rate.
+	Keyed bool `json:"keyed,omitempty"`
 	// Unordered says that the order of rows within a block does not matter.
 	Unordered bool `json:"unordered,omitempty"`
 }
