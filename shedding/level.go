@@ -51,7 +51,7 @@ func (l *leveller) level(r *Round) {
 	if l.prices != nil {
 		l.prices.survey(r, l.views, l.floors)
 		l.pace(r, restingShare)
-		l.prices.lean(r, l.views, l.floors, l.leans)
+		l.prices.lean(r, l.views, l.last, l.floors, l.leans)
 	} else {
 		l.pace(r, 1)
 	}

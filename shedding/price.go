@@ -12,6 +12,8 @@ const (
 	priceGain = 1     // the share of its distance from its neighbours' that a price closes
 	priceLeak = 0.001 // only differences matter, so this keeps prices near a newcomer's 0
 	maxPrice  = 100
+	stallGain = 0.5 // the share of the worst stall that a price closes
+	stallBand = 0.1 // a query this near its target is not stalled
 
 	blamePower = 3    // how sharply decoding is charged to a table's highest keep rates
 	blameGain  = 0.2  // how fast that charge becomes lasting
@@ -76,10 +78,11 @@ func (c *prices) blame(r *Round) {
 	}
 }
 
-// lean sets the factor on each point's target, and moves the price.
-func (c *prices) lean(r *Round, views []view, floors, leans []float64) {
+// lean sets the factor on each point's target, and moves the price. It is given
+// the level of the last round.
+func (c *prices) lean(r *Round, views []view, level float64, floors, leans []float64) {
 	// The price changes a point's excess only as far as its query is loose elsewhere.
-	var pull, leverage float64
+	var pull, leverage, stall float64
 	for i := range r.Points {
 		p := &r.Points[i]
 		v := &views[p.Query]
@@ -89,12 +92,32 @@ func (c *prices) lean(r *Round, views []view, floors, leans []float64) {
 		}
 		excess := clamp(c.dear(i)-(v.own.Dear+v.others.Dear)/n, -maxExcess, maxExcess)
 		leans[i] = nearExp(-leaning * excess)
-		if v.others.Loose > 0 && loose(p, floors[i]) {
+		if v.others.Loose == 0 {
+			continue
+		}
+		if loose(p, floors[i]) {
 			pull += v.gain * excess
 			leverage += float64(v.others.Loose) / n
+			continue
+		}
+		q := &r.Queries[p.Query]
+		if s := v.gain * stalled(p, excess, v.sic, max(level*q.Weight, q.MinSIC)); math.Abs(s) > math.Abs(stall) {
+			stall = s
 		}
 	}
-	c.price = clamp((1-priceLeak)*c.price-priceGain*pull/max(leverage, 1), -maxPrice, maxPrice)
+	c.price = clamp((1-priceLeak)*c.price-priceGain*pull/max(leverage, 1)-stallGain*stall, -maxPrice, maxPrice)
+}
+
+// stalled returns how much of a resting point's excess is surely wrong: it rests
+// on its floor though its query is below this node's target, or on its ceiling
+// though the query is above. Without this, a node that shares no loose query with
+// another would never learn that its price is off.
+func stalled(p *Point, excess, sic, target float64) float64 {
+	gap := (target - sic) / max(target, sic, tiny)
+	if p.Keep < p.Ceiling {
+		return max(0, min((gap-stallBand)/leaning, excess))
+	}
+	return min(0, max((gap+stallBand)/leaning, excess))
 }
 
 // nearExp is within 1% of e to the x for x between ±1.25, and several times faster.

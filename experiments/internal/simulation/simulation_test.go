@@ -55,6 +55,14 @@ func TestFairReachesTheOptimum(t *testing.T) {
 	}
 }
 
+// After the second step of this seed, one site shares no loose query with the rest.
+func TestAnIsolatedPriceStillMoves(t *testing.T) {
+	result := optimality(t, Options{Seed: 546, Seeds: 1, Policies: []string{"fair"}, Scenario: scenarioFile(t, `{"decode_share": 0}`)})
+	if r := result.WithoutDecoding[0].Responses[2]; r.Recovered == 0 || *r.SlowestSeconds > 10 {
+		t.Errorf("it recovered along %.2f", r.Curve)
+	}
+}
+
 func TestEachPolicyBeatsTheLast(t *testing.T) {
 	scores := optimality(t, Options{Seed: 1, Seeds: 1, Scenario: scenarioFile(t, `{"decode_share": 0, "events": []}`)}).WithoutDecoding
 	random, themis, fair := scores[0], scores[1], scores[2]
