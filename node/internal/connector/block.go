@@ -14,21 +14,26 @@ type Block struct {
 	// are never shed: a finite file, a pipe, or what a followed file held at first.
 	CanWait bool
 
-	// arrived is when the rows arrived or, if rate is set, when row 0 was due.
-	arrived batch.Time
-	rate    int64
+	timing
 	// chunk holds the rows' text. Generated rows have none.
 	chunk decode.Chunk
 }
 
 // Arrival returns the _time of the block's i-th row. It never falls.
-func (b *Block) Arrival(i int) batch.Time {
-	if b.rate == 0 {
-		return b.arrived
+func (b *Block) Arrival(i int) batch.Time { return b.of(i) }
+
+// timing says when a block's rows arrived: all at once or, if rate is set, in
+// the second that begins at arrived, after the earlier rows of that second.
+type timing struct {
+	arrived       batch.Time
+	rate, earlier int64
+}
+
+func (t timing) of(row int) batch.Time {
+	if t.rate == 0 {
+		return t.arrived
 	}
-	position := b.First + int64(i)
-	second := int64(batch.Second)
-	return b.arrived + batch.Time(position/b.rate*second+position%b.rate*second/b.rate)
+	return t.arrived + batch.Time((t.earlier+int64(row))*int64(batch.Second)/t.rate)
 }
 
 // textDecoder decodes the blocks of every table that is read from text.
@@ -58,7 +63,7 @@ type sequence struct {
 
 func (s *sequence) stamp(block *Block, rows int, arrived batch.Time, canWait bool) {
 	s.arrived = max(s.arrived, arrived)
-	block.First, block.Rows, block.CanWait, block.arrived, block.rate = s.next, rows, canWait, s.arrived, 0
+	block.First, block.Rows, block.CanWait, block.timing = s.next, rows, canWait, timing{arrived: s.arrived}
 	s.next += int64(rows)
 }
 

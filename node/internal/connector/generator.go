@@ -30,8 +30,8 @@ func (t *Table) configureGenerator(o *options) {
 	g := &generator{rows: endless, seed: o.number("seed", math.MinInt64, math.MaxInt64)}
 	if t.generator = g; o.has("rows") {
 		g.rows = o.number("rows", 0, 1<<47)
-	} else {
-		t.rate = cmp.Or(t.rate, usualRate)
+	} else if !t.rate.paced() {
+		t.rate = steady(usualRate)
 	}
 	if o.has("nexmark") {
 		t.configureNexmark(o)
@@ -88,7 +88,7 @@ func (o *options) recipe(key string) (recipe string, rows int64) {
 }
 
 func (t *Table) openGenerator(start Start) Reader {
-	if t.rate > 0 {
+	if t.rate.paced() {
 		return &pacedGenerator{pace: newPace(t.rate, start), generated: generated{table: t}}
 	}
 	return &finiteGenerator{generated: generated{table: t}}

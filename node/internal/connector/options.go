@@ -211,7 +211,7 @@ func (t *Table) configure(written []plan.Option) error {
 	if o.checkNames(connector); o.err != nil {
 		return o.err
 	}
-	t.rate = o.number("rate", 1, highestRate)
+	t.rate = o.schedule()
 	t.blockRows = int(cmp.Or(o.number("block_rows", 1, batch.MaxRows), batch.MaxRows))
 	t.traits.Connector = connector
 	t.configureText(o)
@@ -229,7 +229,7 @@ func (t *Table) configure(written []plan.Option) error {
 			o.fail("connector", "standard output can be written only by weir run; use weir tail to see a query's results")
 		}
 	}
-	t.traits.Paced, t.traits.Share, t.traits.SkipFaults = t.rate > 0, o.share(), o.skipFaults(t.live())
+	t.traits.Paced, t.traits.Share, t.traits.SkipFaults = t.rate.paced(), o.share(), o.skipFaults(t.live())
 	return o.err
 }
 
@@ -265,11 +265,11 @@ func (t *Table) configureFile(o *options) {
 		o.fail("path", "path must name a local file, not a URL; download the file first")
 	case err != nil:
 		o.fail("path", "%v", err)
-	case t.follow && t.rate > 0:
+	case t.follow && t.rate.paced():
 		o.fail("follow", "follow and rate cannot be used together: rate replays a file that no longer grows")
-	case t.loop && t.rate == 0:
+	case t.loop && !t.rate.paced():
 		o.fail("loop", "loop needs a rate, in rows a second")
-	case t.stepRows > 0 && t.rate == 0:
+	case t.stepRows > 0 && !t.rate.paced():
 		o.fail("step_rows", "step_rows needs a rate, in rows a second")
 	}
 }

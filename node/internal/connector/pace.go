@@ -2,15 +2,15 @@ package connector
 
 import "github.com/weir-stream/weir/internal/batch"
 
-// pace is the timetable of a paced reader: row i is due at origin + i/rate.
+// pace is the timetable of a paced reader: the rows of each second are spread evenly over it.
 type pace struct {
 	origin batch.Time
-	rate   int64
+	rate   schedule
 	// next is the position of the first row that has been neither framed nor skipped.
 	next int64
 }
 
-func newPace(rate int64, start Start) pace {
+func newPace(rate schedule, start Start) pace {
 	p := pace{origin: start.Origin, rate: rate}
 	p.next = p.before(start.From)
 	return p
@@ -23,19 +23,25 @@ func (p *pace) before(t batch.Time) int64 {
 	}
 	const second = int64(batch.Second)
 	elapsed := int64(min(t, batch.LastTimestamp) - p.origin)
-	seconds := min(elapsed/second, 1<<62/p.rate)
-	return seconds*p.rate + (elapsed%second*p.rate+second-1)/second
+	current := p.rate.at(elapsed / second)
+	return current.first + (elapsed%second*current.rate+second-1)/second
 }
 
 // due returns how many rows the next block may hold by now.
 func (p *pace) due(now batch.Time, most int) int {
-	endOfSecond := (p.next/p.rate + 1) * p.rate
-	return int(max(0, min(p.before(now.Add(1)), endOfSecond, p.next+int64(most))-p.next))
+	current := p.rate.holding(p.next)
+	return int(max(0, min(p.before(now.Add(1)), current.first+current.rate, p.next+int64(most))-p.next))
 }
 
 func (p *pace) stamp(block *Block, rows int) {
-	block.First, block.Rows, block.CanWait, block.arrived, block.rate = p.next, rows, false, p.origin, p.rate
+	block.First, block.Rows, block.CanWait, block.timing = p.next, rows, false, p.timing()
 	p.next += int64(rows)
+}
+
+// timing is that of a block which begins at the next row.
+func (p *pace) timing() timing {
+	current := p.rate.holding(p.next)
+	return timing{p.origin.Add(batch.Duration(current.second) * batch.Second), current.rate, p.next - current.first}
 }
 
 // skipTo moves on to a position, and returns how many rows that passed over.
@@ -50,6 +56,5 @@ func (p *pace) through(now batch.Time, end int64) batch.Time {
 	if p.next >= end {
 		return now
 	}
-	next := Block{First: p.next, arrived: p.origin, rate: p.rate}
-	return min(now, next.Arrival(0))
+	return min(now, p.timing().of(0))
 }

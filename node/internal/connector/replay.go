@@ -108,7 +108,7 @@ func (r *replay) end() int64 {
 	case total == endless || (r.table.loop && total > 0):
 		return endless
 	case step > 0:
-		return (total + step - 1) / step * r.rate
+		return r.rate.at((total + step - 1) / step).first
 	default:
 		return total
 	}
@@ -122,9 +122,10 @@ func (r *replay) cycleOf(position int64) cycle {
 	if step == 0 {
 		return cycle{0, position % total, total}
 	}
-	first := position / r.rate % ((total-1)/step + 1) * step
+	current := r.rate.holding(position)
+	first := current.second % ((total-1)/step + 1) * step
 	size := min(step, total-first)
-	return cycle{first, first + position%r.rate%size, first + size}
+	return cycle{first, first + (position-current.first)%size, first + size}
 }
 
 // seek loads the row at a position, and reports whether there is one.

@@ -58,7 +58,7 @@ type Table struct {
 
 	path      string
 	follow    bool
-	rate      int64
+	rate      schedule
 	loop      bool
 	stepRows  int64
 	blockRows int
@@ -173,7 +173,9 @@ func (t *Table) Schema() plan.Schema {
 	return schema
 }
 
-func (t *Table) live() bool { return t.rate > 0 || t.follow || t.traits.Connector == stdinConnector }
+func (t *Table) live() bool {
+	return t.rate.paced() || t.follow || t.traits.Connector == stdinConnector
+}
 
 // Traits returns the table's traits, which the caller must not change.
 func (t *Table) Traits() Traits { return t.traits }
@@ -198,7 +200,7 @@ func (t *Table) Open(start Start) (Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.rate > 0 {
+	if t.rate.paced() {
 		return t.openReplay(files, start), nil
 	}
 	return &fileReader{files: files}, nil
