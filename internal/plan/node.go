@@ -8,6 +8,7 @@ type Node struct {
 	Inputs []*Node `json:"inputs,omitempty"`
 
 	Read      *Read      `json:"read,omitempty"`
+	Sample    *Sample    `json:"sample,omitempty"`
 	Filter    *Expr      `json:"filter,omitempty"`
 	Project   *Project   `json:"project,omitempty"`
 	Window    *Window    `json:"window,omitempty"`
@@ -26,6 +27,23 @@ type Node struct {
 // each fragment is read by exactly one leaf.
 type Read struct {
 	Fragment int `json:"fragment"`
+}
+
+// KeyHash is the version of the hash by which keys are sampled.
+const KeyHash = 1
+
+// Sample stands directly over the Read of a Keyed fragment. It keeps the rows
+// whose key's hash ranks below Env.Keep, and gives them the weight 1/Keep.
+type Sample struct {
+	// Hash is KeyHash.
+	Hash int `json:"hash"`
+	// Keys that fail to compute count as NULL.
+	Keys []Expr `json:"keys"`
+	// Salt, if set, is a tumbling window whose start is hashed after the keys.
+	Salt *Window `json:"salt,omitempty"`
+	// GroupNulls makes NULL a key like any other. Otherwise each row that has
+	// one is kept or shed by itself.
+	GroupNulls bool `json:"group_nulls,omitempty"`
 }
 
 // Project gives one column for each expression.
@@ -99,6 +117,12 @@ type Aggregate struct {
 	Window *Window         `json:"window,omitempty"`
 	Keys   []Expr          `json:"keys,omitempty"`
 	Calls  []AggregateCall `json:"calls,omitempty"`
+	// Unit lists the input columns by whose hash the rows of a Whole aggregate
+	// were sampled, if they were, so that margins can sum variance by key.
+	Unit []int `json:"unit,omitempty"`
+	// SampledKeys lists those of Keys by whose hash a session's rows were sampled.
+	// A session then comes out only if it cannot have lost a row.
+	SampledKeys []int `json:"sampled_keys,omitempty"`
 }
 
 // AggregateCall is one aggregate function. COUNT(*) has no arguments.
@@ -178,6 +202,10 @@ type Join struct {
 	Interval *JoinInterval `json:"interval,omitempty"`
 	// Lifetime is measured by the node's clock. Zero is for ever.
 	Lifetime batch.Duration `json:"lifetime,omitempty"`
+	// Sampled lists the left columns by whose hash both inputs were sampled. A
+	// pair then has the larger of its weights, and a left row comes out unmatched
+	// only if no match can have been shed.
+	Sampled []int `json:"sampled,omitempty"`
 }
 
 // JoinWindows names the window of each input of a join.

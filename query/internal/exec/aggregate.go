@@ -41,6 +41,8 @@ type aggregate struct {
 	changed changes
 	// snapshots makes those results come out whole whenever any has changed.
 	snapshots bool
+	// unit hashes the key by which rows were sampled, if margins need it.
+	unit columnHasher
 }
 
 func (a *aggregate) newGroups() *groups {
@@ -79,6 +81,9 @@ func (a *aggregate) add(b *batch.Batch, span batch.Span, rows []int32) error {
 	if a.phase == plan.Final {
 		err = g.states.Load(ids, b.Columns[len(a.keyer.types)+1:], rows)
 	} else {
+		if len(a.unit.columns) > 0 && (b.Weight != 1 || len(b.Weights) > 0) {
+			a.calls.SetUnits(a.unit.byRow(b, rows))
+		}
 		err = g.states.Add(ids, &a.keyer.chunk)
 	}
 	if err != nil {
@@ -202,6 +207,8 @@ type results struct {
 	// firstKey and firstCall are columns of batch. The window comes before them.
 	firstKey, firstCall int
 	hasMargin           bool
+	// complete says that shedding takes whole results, and no rows from the others.
+	complete bool
 }
 
 // sendWindow sends the given groups, which have the same ids in keys and states.
@@ -226,7 +233,11 @@ func (r *results) send(span batch.Span, states *accum.States, ids []int32) error
 		return err
 	}
 	if r.hasMargin && r.env.Cover != nil {
-		states.Qualify(ids, r.batch.Columns[r.firstCall:], r.env.Cover(r.batch))
+		coverage := r.env.Cover(r.batch)
+		if r.complete {
+			coverage.SIC, coverage.Kept = 1, 1
+		}
+		states.Qualify(ids, r.batch.Columns[r.firstCall:], coverage)
 	}
 	return r.out.Push(r.batch)
 }

@@ -50,6 +50,8 @@ type compiler struct {
 	nodes, terms int
 	// guard is for fragments only.
 	guard *guard
+	// sampled says that the fragment has a Sample node.
+	sampled bool
 }
 
 // Fragment checks f and returns the operator that takes its scan's columns, and
@@ -87,7 +89,11 @@ func compileFragment(f *plan.Fragment, env *operator.Env, g *guard) (stream, err
 	c := compiler{env: env, guard: g, read: func(*plan.Read) (stream, error) {
 		return stream{types: types, next: &g.out, copies: 1, static: f.Scan.Static}, nil
 	}}
-	return c.node(f.Root, 0)
+	s, err := c.node(f.Root, 0)
+	if err == nil && c.sampled != f.Scan.Keyed {
+		err = errors.New("a fragment must sample by key if, and only if, its scan is keyed")
+	}
+	return s, err
 }
 
 // Home returns an input for each of q's fragments, and the types that each takes.
@@ -149,14 +155,14 @@ func (c *compiler) checkShape(n *plan.Node) error {
 	if n == nil {
 		return errors.New("a step of the plan is missing")
 	}
-	anywhere := countTrue(n.Read != nil, n.Filter != nil, n.Project != nil, n.Window != nil, n.Unnest != nil, n.Aggregate != nil)
+	anywhere := countTrue(n.Read != nil, n.Sample != nil, n.Filter != nil, n.Project != nil, n.Window != nil, n.Unnest != nil, n.Aggregate != nil)
 	atHome := countTrue(n.Rank != nil, n.Limit != nil, n.Over != nil, n.Join != nil, n.Union != nil, n.Quality != nil)
 	inputs := 1
 	switch {
 	case anywhere+atHome != 1:
 		return errors.New("a step of the plan must be exactly one known operator")
 	case c.guard != nil && (atHome > 0 || n.Aggregate != nil && n.Aggregate.Phase != plan.Partial):
-		return errors.New("a fragment may only read, filter, project, window, unnest and partially aggregate")
+		return errors.New("a fragment may only read, sample, filter, project, window, unnest and partially aggregate")
 	case n.Read != nil:
 		inputs = 0
 	case n.Join != nil:
@@ -183,6 +189,10 @@ func (c *compiler) build(n *plan.Node, in []stream) (stream, error) {
 	switch {
 	case n.Read != nil:
 		return c.read(n.Read)
+	case n.Sample != nil && (c.guard == nil || n.Inputs[0].Read == nil):
+		return stream{}, errors.New("keys can be sampled only as a fragment reads its table")
+	case n.Sample != nil:
+		return c.sample(n.Sample, in[0])
 	case n.Filter != nil:
 		return c.filter(n.Filter, in[0])
 	case n.Project != nil:

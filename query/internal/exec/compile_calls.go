@@ -45,6 +45,9 @@ func (c *compiler) aggregate(n *plan.Aggregate, in stream) (stream, error) {
 	if err != nil {
 		return stream{}, err
 	}
+	if in.sampling == accum.ByKey && len(n.Unit) == 0 {
+		in.sampling = accum.Clustered
+	}
 	calls, r := accum.New(resolved, in.sampling), results{env: c.env}
 	var keyTypes, types []batch.Type
 	for _, key := range n.Keys {
@@ -53,6 +56,13 @@ func (c *compiler) aggregate(n *plan.Aggregate, in stream) (stream, error) {
 	stateTypes := slices.Concat(keyTypes, []batch.Type{batch.Int}, calls.Layout())
 	k, err := c.bind(n, resolved, calls, in.types, stateTypes)
 	if err != nil {
+		return stream{}, err
+	}
+	session := n.Window != nil && n.Window.Kind == plan.Session
+	if len(n.Unit) > 0 && (session || n.Phase != plan.Whole) || len(n.SampledKeys) > 0 && !session || in.sampling == accum.ByKey && n.Phase != plan.Whole {
+		return stream{}, errors.New("this kind of aggregate cannot be sampled by key")
+	}
+	if err := checkColumns(in.types, n.Unit...); err != nil {
 		return stream{}, err
 	}
 	if n.Window != nil {
@@ -69,7 +79,7 @@ func (c *compiler) aggregate(n *plan.Aggregate, in stream) (stream, error) {
 	}
 	r.batch = batch.New(types)
 
-	if w := n.Window; w != nil && w.Kind == plan.Session && n.Phase == plan.Whole {
+	if w := n.Window; session && n.Phase == plan.Whole {
 		if w.Size <= 0 || w.Size > maxLength {
 			return stream{}, errors.New("a session's gap must be above zero and under 10,000 years")
 		}
@@ -77,9 +87,14 @@ func (c *compiler) aggregate(n *plan.Aggregate, in stream) (stream, error) {
 			results: r, keyer: k, time: w.Time, gap: batch.Time(w.Size), closed: batch.MinTime,
 			meter: meter{memory: c.env.Memory}, keys: state.NewKeys(keyTypes), states: calls.NewStates(),
 		}
-		return in.then(s, &s.link, types), nil
+		if len(n.SampledKeys) > 0 {
+			s.gate, err = newGate(c.env, n.SampledKeys, keyTypes)
+			s.keyColumns, s.complete = batch.New(keyTypes).Columns, true
+		}
+		return in.then(s, &s.link, types), err
 	}
 	a := &aggregate{results: r, phase: n.Phase, keyer: k, calls: calls, meter: meter{memory: c.env.Memory}}
+	a.unit.columns = n.Unit
 	a.panes.create, a.partialBytes = a.newGroups, maxPartialBytes
 	if slices.ContainsFunc(resolved, func(call plan.AggregateCall) bool { return call.Distinct }) {
 		a.partialBytes = maxDistinctBytes

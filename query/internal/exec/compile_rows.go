@@ -220,6 +220,14 @@ func (c *compiler) join(n *plan.Join, in []stream) (s stream, err error) {
 	if l, r := p.keyers[left].types, p.keyers[right].types; !slices.Equal(l, r) {
 		return stream{}, fmt.Errorf("the keys of a join differ: %v and %v", l, r)
 	}
+	if len(n.Sampled) > 0 {
+		if n.Outer && n.Windows == nil {
+			return stream{}, errors.New("an outer join can be sampled only if it has windows")
+		}
+		if p.gate, err = newGate(c.env, n.Sampled, in[left].types); err != nil {
+			return stream{}, err
+		}
+	}
 	if n.On != nil {
 		if p.on, err = c.condition(*n.On, types); err != nil {
 			return stream{}, err
@@ -239,7 +247,9 @@ func (c *compiler) join(n *plan.Join, in []stream) (s stream, err error) {
 		s = meet(in, j, &j.link, types)
 	}
 	// A lookup keeps or sheds each row of its stream by itself.
-	if !in[left].static && !in[right].static {
+	if p.gate != nil {
+		s.sampling = max(s.sampling, accum.ByKey)
+	} else if !in[left].static && !in[right].static {
 		s.sampling = max(s.sampling, accum.Clustered)
 	}
 	return s, err

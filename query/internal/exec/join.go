@@ -24,6 +24,8 @@ type pairer struct {
 	outer    bool
 	progress confluence
 	meter    meter
+	// gate is set if both inputs were sampled by the same key.
+	gate *gate
 
 	// from holds the rows that pairs refers to, and lead is the side whose span
 	// and watermarks the output takes.
@@ -67,7 +69,11 @@ func (p *pairer) sendPairs() (err error) {
 	inherit(b, p.from[p.lead], pairs[p.lead])
 	b.Selection, b.Weights = nil, batch.Resize(b.Weights, b.Rows)
 	for i := range b.Weights {
-		b.Weights[i] = state.WeightOf(p.from[left], pairs[left][i]) * state.WeightOf(p.from[right], pairs[right][i])
+		l, r := state.WeightOf(p.from[left], pairs[left][i]), state.WeightOf(p.from[right], pairs[right][i])
+		if b.Weights[i] = l * r; p.gate != nil {
+			// Samples are nested, so the lower rate alone decides on a pair.
+			b.Weights[i] = max(l, r)
+		}
 	}
 	foldWeights(b)
 	if p.on != nil {
@@ -192,6 +198,9 @@ func (j *windowJoin) join(span batch.Span, p *joinPane) error {
 		if !matched {
 			j.lonely = append(j.lonely, int32(row))
 		}
+	}
+	if j.gate != nil && len(j.lonely) > 0 {
+		j.lonely = j.gate.unmatched(j.from[left], j.lonely)
 	}
 	return j.sendLonely(j.from[left])
 }

@@ -32,6 +32,11 @@ type sessions struct {
 	// ids and rows are those that wait to be added to states, or to be sent.
 	ids, rows, timely []int32
 	one, other        [1]int32
+
+	// gate is set if rows were sampled by key. The fields after it are its scratch.
+	gate       *gate
+	keyColumns []*batch.Vector
+	whole      []int32
 }
 
 type session struct {
@@ -144,6 +149,10 @@ func (s *sessions) addWaiting() error {
 		return nil
 	}
 	s.keyer.chunk.Selection = s.rows
+	if s.gate != nil {
+		// A session that comes out has all its rows, so they stand for no others.
+		s.keyer.chunk.Weight, s.keyer.chunk.Weights = 1, nil
+	}
 	err := s.states.Add(s.ids, &s.keyer.chunk)
 	s.ids, s.rows = s.ids[:0], s.rows[:0]
 	return err
@@ -176,25 +185,64 @@ func (s *sessions) sendClosed() error {
 	if len(s.ids) == 0 {
 		return nil
 	}
-	starts, ends, whole := s.batch.Columns[0], s.batch.Columns[1], s.all[s.ids[0]]
-	starts.Reset(batch.Timestamp, len(s.ids))
-	ends.Reset(batch.Timestamp, len(s.ids))
-	keys := s.timely[:0]
-	for i, id := range s.ids {
-		starts.Ints[i], ends.Ints[i] = int64(s.all[id].Start), int64(s.all[id].End)
-		keys = append(keys, s.all[id].key)
-		whole.cover(s.all[id].Span)
-	}
-	s.keys.Columns(keys, s.batch.Columns[s.firstKey:])
-	if err := s.send(whole.Span, s.states, s.ids); err != nil {
-		return err
+	if ids := s.admit(); len(ids) > 0 {
+		starts, ends := s.batch.Columns[0], s.batch.Columns[1]
+		starts.Reset(batch.Timestamp, len(ids))
+		ends.Reset(batch.Timestamp, len(ids))
+		for i, id := range ids {
+			starts.Ints[i], ends.Ints[i] = int64(s.all[id].Start), int64(s.all[id].End)
+		}
+		s.keys.Columns(s.keysOf(ids), s.batch.Columns[s.firstKey:])
+		if err := s.send(s.spanOf(ids), s.states, ids); err != nil {
+			return err
+		}
 	}
 	s.states.Clear(s.ids)
-	for _, key := range keys {
+	for _, key := range s.keysOf(s.ids) {
 		if s.ofKey[key] = dropFirst(s.ofKey[key]); len(s.ofKey[key]) == 0 {
 			s.keys.Delete(key)
 		}
 	}
-	s.free, s.ids, s.timely = append(s.free, s.ids...), s.ids[:0], keys
+	s.free, s.ids = append(s.free, s.ids...), s.ids[:0]
 	return nil
+}
+
+func (s *sessions) keysOf(ids []int32) []int32 {
+	s.timely = s.timely[:0]
+	for _, id := range ids {
+		s.timely = append(s.timely, s.all[id].key)
+	}
+	return s.timely
+}
+
+func (s *sessions) spanOf(ids []int32) (span batch.Span) {
+	for _, id := range ids {
+		span = hull(span, s.all[id].Span)
+	}
+	return span
+}
+
+// admit returns the closed sessions that cannot have lost a row, and gives the
+// output their weights.
+func (s *sessions) admit() []int32 {
+	s.batch.Weight, s.batch.Weights = 1, s.batch.Weights[:0]
+	if s.gate == nil || s.leastKeep(s.spanOf(s.ids)) == 1 {
+		return s.ids
+	}
+	s.keys.Columns(s.keysOf(s.ids), s.keyColumns)
+	s.whole = s.whole[:0]
+	for i, hash := range s.gate.of(s.keyColumns, state.Sequence(len(s.ids)), true) {
+		if least := s.leastKeep(s.all[s.ids[i]].Span); ranksBelow(hash, least) {
+			s.whole, s.batch.Weights = append(s.whole, s.ids[i]), append(s.batch.Weights, 1/least)
+		}
+	}
+	if len(s.whole) > 0 {
+		foldWeights(s.batch)
+	}
+	return s.whole
+}
+
+// leastKeep adds the gap before a span, which already holds the gap after it.
+func (s *sessions) leastKeep(span batch.Span) float64 {
+	return s.gate.leastKeep(batch.Span{Start: span.Start - s.gap, End: span.End})
 }

@@ -260,6 +260,15 @@ func (c *cutter) lowerScan(source *scan, wanted set) *strand {
 		wanted = maps.Clone(wanted).add(pace.time)
 	}
 	s.gives(wanted.sorted())
+	if scan.Keyed = source.sample != nil; scan.Keyed {
+		// The columns of the keys and the salt are wanted by what they are for.
+		sample := *source.sample
+		if sample.Keys = convert(sample.Keys, s.expr); sample.Salt != nil {
+			sample.Salt = new(*sample.Salt)
+			sample.Salt.Time = s.at(sample.Salt.Time)
+		}
+		s.then(plan.Node{Sample: &sample})
+	}
 	for _, column := range wanted.sorted() {
 		scan.Columns = append(scan.Columns, source.columns[column-source.base])
 	}
@@ -319,6 +328,7 @@ func (c *cutter) lowerJoin(r *relation, wanted set) ([]*strand, error) {
 	}
 	left, right := sides[0], sides[1]
 	join.LeftKeys, join.RightKeys = convert(join.LeftKeys, left.at), convert(join.RightKeys, right.at)
+	join.Sampled = convert(join.Sampled, left.at)
 	if len(r.exprs) > 0 {
 		join.On = new(joined.expr(conjunction(r.exprs)))
 	}

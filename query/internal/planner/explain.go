@@ -83,6 +83,10 @@ func describe(n *plan.Node, leaf func(*plan.Read) description) description {
 	var added []string
 	kept := in
 	switch {
+	case n.Sample != nil:
+		if title = "Sample by key " + commas(convert(n.Sample.Keys, in.expr)); n.Sample.Salt != nil {
+			title += ", afresh in each " + in.window(*n.Sample.Salt)
+		}
 	case n.Filter != nil:
 		title = "Filter " + in.expr(*n.Filter)
 	case n.Project != nil:
@@ -210,7 +214,8 @@ func (n names) aggregate(a plan.Aggregate) (title string, columns []string) {
 	if title = "Aggregate"; a.Phase == plan.Partial {
 		title = "Partial aggregate"
 	}
-	return title + part(" ", calls) + part(" for each ", groups), slices.Concat(columns, keys, calls)
+	title += part(" ", calls) + part(" for each ", groups) + part(", margins by key ", convert(a.Unit, n.of))
+	return title, slices.Concat(columns, keys, calls)
 }
 
 func (n names) order(keys []plan.SortKey) string {

@@ -77,6 +77,7 @@ func Plan(s *sql.Statement, catalog plan.Catalog) (*plan.Query, error) {
 	if err := b.settle(result.relation); err != nil {
 		return nil, err
 	}
+	sampling := b.chooseSampling(result.relation)
 	if q.Fragments, q.Home, err = b.cut(result.relation, ids); err != nil {
 		return nil, err
 	}
@@ -85,11 +86,9 @@ func Plan(s *sql.Statement, catalog plan.Catalog) (*plan.Query, error) {
 		return nil, b.place(s.Query.At).wrap(err)
 	}
 	q.PerSource = b.perSource(result.relation)
-	if q.Unsampled = b.unsampled(result.relation); q.Unsampled != "" {
-		if options.sheddingAt > 0 && !options.Exact {
-			return nil, sql.Errorf(options.sheddingAt, "this query cannot shed: %s; remove the option", q.Unsampled)
-		}
-		q.Options.Exact = true
+	q.Unsampled, q.Options.Exact = sampling.obstacle, sampling.exact
+	if q.Unsampled != "" && options.sheddingAt > 0 && !options.Exact {
+		return nil, sql.Errorf(options.sheddingAt, "this query cannot shed: %s; remove the option", q.Unsampled)
 	}
 	return q, nil
 }

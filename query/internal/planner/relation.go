@@ -84,6 +84,8 @@ type scan struct {
 	columns []batch.Column
 	base    id
 	pace    pace
+	// sample is set if the scan is sampled by key.
+	sample *plan.Sample
 }
 
 func (s *scan) id(name string) id { return s.base + batch.FindColumn(s.columns, name) }

@@ -12,7 +12,10 @@ func (c *cutter) lowerAggregate(r *relation, wanted set) ([]*strand, error) {
 	aggregate, results := r.inUse(wanted)
 	needed := set{}.read(aggregate.Keys...)
 	for _, call := range aggregate.Calls {
-		needed.readCall(call)
+		if needed.readCall(call); call.Margin {
+			aggregate.Unit = r.aggregate.Unit
+			needed.add(aggregate.Unit...)
+		}
 	}
 	if r.bounds != nil {
 		var err error
@@ -46,7 +49,7 @@ func (c *cutter) lowerAggregate(r *relation, wanted set) ([]*strand, error) {
 
 // inUse returns the aggregation without the calls that nothing reads, and its columns.
 func (r *relation) inUse(wanted set) (plan.Aggregate, []id) {
-	aggregate := plan.Aggregate{Keys: r.aggregate.Keys}
+	aggregate := plan.Aggregate{Keys: r.aggregate.Keys, SampledKeys: r.aggregate.SampledKeys}
 	var results []id
 	if r.bounds != nil {
 		results = []id{r.bounds.start, r.bounds.end}
@@ -86,6 +89,7 @@ func subset(some, all []plan.Expr) bool {
 
 func (s *strand) aggregate(a plan.Aggregate, phase plan.Phase) *plan.Aggregate {
 	lowered := &plan.Aggregate{Phase: phase, Keys: convert(a.Keys, s.expr), Calls: convert(a.Calls, s.call)}
+	lowered.Unit, lowered.SampledKeys = convert(a.Unit, s.at), a.SampledKeys
 	if a.Window == nil {
 		return lowered
 	}

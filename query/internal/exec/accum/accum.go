@@ -154,7 +154,7 @@ func (s *States) Results(ids []int32, columns []*batch.Vector) error {
 // missing, or that its rows were all shed at one.
 func (s *States) Qualify(ids []int32, columns []*batch.Vector, coverage operator.Coverage) {
 	for i, a := range s.accumulators {
-		m, ok := a.(*margin)
+		m, ok := a.(bounder)
 		switch {
 		case !ok:
 		case len(coverage.Missing) > 0 || coverage.Skipped:

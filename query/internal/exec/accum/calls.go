@@ -18,6 +18,8 @@ type Sampling uint8
 const (
 	// Independent rows were each kept or shed by themselves.
 	Independent Sampling = iota
+	// ByKey rows were kept or shed by the hashes that Calls.SetUnits gives.
+	ByKey
 	// Clustered rows were kept or shed together, as are the elements of one
 	// array. They have a margin only when nothing was shed.
 	Clustered
@@ -53,6 +55,7 @@ func (in *Input) Eval(b *batch.Batch) (state.Operand, error) {
 type Calls struct {
 	list   []call
 	layout []batch.Type
+	units  []uint64
 	// The rest is scratch, for the rows that count in one call.
 	narrowed batch.Batch
 	ids      []int32
@@ -113,7 +116,11 @@ func (c *Calls) Bind(calls []plan.AggregateCall, columns []batch.Type) error {
 func newAccumulator(p *plan.AggregateCall, sampling Sampling) accumulator {
 	switch {
 	case p.Margin:
-		return newMargin(p, sampling)
+		m := newMargin(p, sampling)
+		if sampling == ByKey && m.kind >= ofCount {
+			return newKeyedMargin(m)
+		}
+		return m
 	case p.Distinct:
 		return newDistinct(p.Func, p.Args[0].Type)
 	}
@@ -148,6 +155,11 @@ func newAccumulator(p *plan.AggregateCall, sampling Sampling) accumulator {
 
 // Layout returns the types of the columns that States.Save writes.
 func (c *Calls) Layout() []batch.Type { return c.layout }
+
+// SetUnits gives, by row, the hashes of the keys by which the next batch to be
+// added was sampled. Zero marks a row that was sampled by itself. Rows of weight
+// 1 need none.
+func (c *Calls) SetUnits(units []uint64) { c.units = units }
 
 // NewStates returns states with no groups.
 func (c *Calls) NewStates() *States {
@@ -191,7 +203,11 @@ func (c *Calls) feed(call *call, a accumulator, ids []int32, b *batch.Batch) (er
 		if weight == 0 || !plausible(weight) {
 			return fmt.Errorf("a row has the weight %v, which no sample gives", weight)
 		}
-		a.add(ids[:n], args, weight)
+		if keyed, ok := a.(*keyedMargin); ok && weight != 1 {
+			keyed.addSampled(ids[:n], args, weight, c.units, rows)
+		} else {
+			a.add(ids[:n], args, weight)
+		}
 		ids, rows = ids[n:], rows[n:]
 		for i := range args {
 			args[i].Rows = args[i].Rows[n:]

@@ -16,6 +16,12 @@ type margin struct {
 	nullIfEmpty bool
 }
 
+// bounder is an accumulator of margins.
+type bounder interface {
+	// bound writes the margins. Shed says that rows of some group were shed.
+	bound(ids []int32, out *batch.Vector, shed bool)
+}
+
 // interval says what can be said of an aggregate's error.
 type interval uint8
 
@@ -106,23 +112,27 @@ func (m *margin) result(ids []int32, out *batch.Vector) error {
 	return nil
 }
 
-// bound writes the margins. Shed says that rows of some group were shed.
 func (m *margin) bound(ids []int32, out *batch.Vector, shed bool) {
 	for i, id := range ids {
-		e, ok := &m.of[id], false
-		switch {
-		case m.kind == never || e.Kept == 0 && m.nullIfEmpty:
-		case !shed && e.CountVariance == 0:
-			out.Floats[i], ok = 0, true
-		case m.kind == ofCount:
-			out.Floats[i], ok = sic.Margin(e.CountVariance, e.Kept)
-		case m.kind == ofSum:
-			out.Floats[i], ok = sic.Margin(e.SumVariance, e.Kept)
-		case m.kind == ofMean:
-			out.Floats[i], ok = sic.Margin(e.MeanVariance(), e.Kept)
-		}
-		if !ok {
-			out.SetNull(i)
-		}
+		m.write(out, i, &m.of[id], m.of[id].Kept, shed)
+	}
+}
+
+// write gives the margin of e, whose variance comes from so many rows or keys.
+func (m *margin) write(out *batch.Vector, i int, e *sic.Estimator, units int64, shed bool) {
+	ok := false
+	switch {
+	case m.kind == never || e.Kept == 0 && m.nullIfEmpty:
+	case !shed && e.CountVariance == 0:
+		out.Floats[i], ok = 0, true
+	case m.kind == ofCount:
+		out.Floats[i], ok = sic.Margin(e.CountVariance, units)
+	case m.kind == ofSum:
+		out.Floats[i], ok = sic.Margin(e.SumVariance, units)
+	case m.kind == ofMean:
+		out.Floats[i], ok = sic.Margin(e.MeanVariance(), units)
+	}
+	if !ok {
+		out.SetNull(i)
 	}
 }

@@ -1,0 +1,196 @@
+package planner
+
+import (
+	"slices"
+
+	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/plan"
+)
+
+// sessionHistory is how long a session may last and still be judged by the keep
+// rates of its own time.
+const sessionHistory = 4096 * batch.Second
+
+// sampling is how a query sheds.
+type sampling struct {
+	// obstacle says why any shedding could invent results, or is "".
+	obstacle string
+	exact    bool
+	// keyed are the parts that need whole keys. The rest is sampled by row.
+	keyed []keyedPart
+}
+
+// keyedPart is a join or a session, and the key by which all below it is sampled.
+type keyedPart struct {
+	root *relation
+	keys []trail
+	// salt is the start of a tumbling window, or empty.
+	salt trail
+	// sessionKeys says which of a session's keys are in keys.
+	sessionKeys []int
+	gap         batch.Duration
+}
+
+// chooseSampling decides how a settled query sheds, and marks its relations.
+func (b *binder) chooseSampling(r *relation) sampling {
+	var s sampling
+	s.obstacle = b.findKeyed(r, &s.keyed)
+	// Input that ends can wait, so it need not pay for keys.
+	if s.exact = b.options.Exact || s.obstacle != "" || len(s.keyed) > 0 && !r.live; !s.exact {
+		for _, part := range s.keyed {
+			part.mark()
+		}
+		markUnits(r)
+	}
+	return s
+}
+
+// findKeyed lists the parts of r that need whole keys, or says why not even
+// those would keep r from inventing results.
+func (b *binder) findKeyed(r *relation, parts *[]keyedPart) (obstacle string) {
+	if !slices.ContainsFunc(b.scans[r.firstScan:r.lastScan+1], func(s *scan) bool { return !s.Static }) {
+		return ""
+	}
+	var part keyedPart
+	switch session := r.session(); {
+	case session != nil:
+		part, obstacle = b.keyedSession(r, session)
+	case r.op == joinOp && !r.isLookup() && (r.join.Outer || slices.ContainsFunc(r.inputs, (*relation).raw)):
+		part, obstacle = b.keyedJoin(r)
+	case r.op == overOp && !r.onlyNumbers():
+		return "OVER computes each row from earlier ones, so a shed row would spoil results long after the overload"
+	case r.op == overOp || r.op == rankOp && r.rank.Number && r.raw():
+		return "ROW_NUMBER would give a shed row's place to another"
+	default:
+		for _, input := range r.inputs {
+			if obstacle = b.findKeyed(input, parts); obstacle != "" {
+				break
+			}
+		}
+		return obstacle
+	}
+	*parts = append(*parts, part)
+	return obstacle
+}
+
+// raw reports whether some rows of r are sampled rows, not estimates from them.
+func (r *relation) raw() bool {
+	if r.op == scanOp {
+		return !r.scan.Static
+	}
+	return (r.op != aggregateOp || r.session() != nil) && slices.ContainsFunc(r.inputs, (*relation).raw)
+}
+
+// session returns the SESSION whose rows r groups, if there is one.
+func (r *relation) session() *relation {
+	if r.op != aggregateOp || r.bounds == nil {
+		return nil
+	}
+	below := r.inputs[0]
+	for below.op == filterOp || below.op == computeOp || below.op == unnestOp {
+		below = below.inputs[0]
+	}
+	if below.op == windowOp && below.bounds.Kind == plan.Session && below.bounds.end == r.bounds.end {
+		return below
+	}
+	return nil
+}
+
+func (b *binder) keyedSession(r, session *relation) (part keyedPart, obstacle string) {
+	part = keyedPart{root: r, gap: session.bounds.Size}
+	for i, key := range r.aggregate.Keys {
+		if t := b.trailOf(r.inputs[0], key); t.isKey() {
+			part.keys, part.sessionKeys = append(part.keys, t), append(part.sessionKeys, i)
+		}
+	}
+	switch time := b.trailOf(session.inputs[0], b.ref(session.bounds.Time)); {
+	case !time.isClock() || slices.ContainsFunc(time, func(m mention) bool { return m.window != nil }):
+		obstacle = "shedding could split a session, since its rows do not come straight from a table"
+	case len(part.keys) == 0:
+		obstacle = "shedding could split a session, since it has no key that comes from the table's own columns"
+	}
+	return part, obstacle
+}
+
+func (b *binder) keyedJoin(r *relation) (part keyedPart, obstacle string) {
+	switch raw := convert(r.inputs, (*relation).raw); {
+	case r.join.Outer && (!b.tellsUnmatched(r) || slices.Contains(raw, false)):
+		return part, "an outer join would report rows as unmatched when their match was shed, unless it joins raw rows in equal windows"
+	case slices.Contains(raw, false):
+		return part, "a join of raw rows with aggregates would match them with estimates"
+	}
+	part.root = r
+	for _, key := range r.join.LeftKeys {
+		if t := b.trailOf(r, b.ref(key)); t.isKey() {
+			part.keys = append(part.keys, t)
+		}
+	}
+	if len(part.keys) == 0 {
+		return part, "a join of raw rows needs both rows of each pair, and this one has no equality key that all its tables have"
+	}
+	if w := r.join.Windows; w != nil {
+		if t := b.trailOf(r, b.ref(w.Left.Start)); t.isTumbling() {
+			part.salt = t
+		}
+	}
+	return part, ""
+}
+
+// tellsUnmatched reports whether the keep rates within a join's window are all
+// those at which a match could have been shed.
+func (b *binder) tellsUnmatched(r *relation) bool {
+	if r.join.Windows == nil {
+		return false
+	}
+	t := b.trailOf(r, b.ref(r.join.Windows.Left.Start))
+	return t.isClock() && !slices.ContainsFunc(t, func(m mention) bool { return m.at.op == scanOp && m.window == nil })
+}
+
+func (p keyedPart) mark() {
+	isSession := p.root.op == aggregateOp
+	p.root.aggregate.SampledKeys = p.sessionKeys
+	for _, m := range slices.Concat(append(p.keys, p.salt)...) {
+		if m.at.op == joinOp {
+			m.at.join.Sampled = append(m.at.join.Sampled, m.value.Column)
+			continue
+		}
+		s := m.at.scan
+		if s.sample == nil {
+			s.sample = &plan.Sample{Hash: plan.KeyHash, GroupNulls: isSession}
+		}
+		if m.window != nil {
+			s.sample.Salt = new(*m.window)
+			s.sample.Salt.Time = m.value.Column
+		} else {
+			s.sample.Keys = append(s.sample.Keys, lenient(m.value))
+		}
+		if isSession {
+			s.pace.reach = max(s.pace.reach, sessionHistory+2*p.gap)
+		}
+	}
+}
+
+// lenient spares a sample the cost of the commonest failure, which it would
+// take for NULL anyway.
+func lenient(e plan.Expr) plan.Expr {
+	if e.Func == "cast" {
+		e.Func = "try_cast"
+	}
+	e.Args = convert(e.Args, lenient)
+	return e
+}
+
+// markUnits tells each aggregate of a sampled join by which key it was sampled.
+func markUnits(r *relation) {
+	for _, input := range r.inputs {
+		markUnits(input)
+	}
+	if r.op != aggregateOp || r.session() != nil {
+		return
+	}
+	below := r.inputs[0]
+	for slices.Contains([]operation{filterOp, computeOp, windowOp, qualityOp}, below.op) || below.op == joinOp && below.isLookup() {
+		below = below.inputs[0]
+	}
+	r.aggregate.Unit = below.join.Sampled
+}
