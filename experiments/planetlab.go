@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/weir-stream/weir/experiments/internal/overload"
 	"github.com/weir-stream/weir/experiments/internal/traces"
-	"github.com/weir-stream/weir/internal/client"
 )
 
 const (
@@ -21,10 +19,6 @@ const (
 	planetLabDuration = 5 * time.Minute
 	// keptAtFirstSite is what random should keep at the busiest site.
 	keptAtFirstSite = 0.2
-	// settling is the time that is not measured after a change of rate or policy.
-	settling = 6 * time.Second
-	// lastResults is how long after a phase its results are still waited for.
-	lastResults = 3 * time.Second
 )
 
 // planetLab is one run of the experiment.
@@ -38,28 +32,14 @@ type planetLab struct {
 	samples []nodeSample
 }
 
-// nodeSample is the three nodes at one moment.
-type nodeSample struct {
-	at    time.Time
-	nodes [3]client.Self
-}
-
-// phase is the time for which one policy was measured.
-type phase struct {
-	policy   string
-	from, to time.Time
-}
-
 func runPlanetLab(ctx context.Context, o Options) (err error) {
 	const hostCount, shortestPhase = 40, 3 * time.Second
-	each := (cmp.Or(o.Duration, planetLabDuration) / time.Duration(len(o.policies()))).Truncate(time.Second)
-	if each < shortestPhase {
-		return fmt.Errorf("--duration is too short: each policy needs at least %s", shortestPhase)
+	each, err := o.split(planetLabDuration, len(o.policies()), shortestPhase)
+	if err != nil {
+		return err
 	}
-	hosts := traces.GeneratedHosts(hostCount, o.Seed)
-	if o.Traces == "" {
-		o.logf("no --traces folder was given, so this runs on generated data")
-	} else if hosts, err = traces.Hosts(o.Traces, hostCount, o.Seed); err != nil {
+	hosts, err := o.hosts(hostCount)
+	if err != nil {
 		return err
 	}
 
@@ -77,11 +57,11 @@ func runPlanetLab(ctx context.Context, o Options) (err error) {
 	var phases []phase
 	for _, policy := range o.policies() {
 		o.logf("measuring %s for %s", policy, each)
-		measured, err := p.measure(ctx, policy, each)
+		measured, err := measure(ctx, p.Federation, policy, each, nil)
 		if err != nil {
 			return err
 		}
-		phases = append(phases, measured)
+		phases, p.samples = append(phases, measured), append(p.samples, measured.samples...)
 	}
 	if err := cmp.Or(pause(ctx, lastResults), p.Results.Err()); err != nil {
 		return err
@@ -148,48 +128,11 @@ func topFive(index int, q overload.Query) string {
 
 // calibrate deploys the queries, and finds the rate at which random keeps a fifth at site a.
 func (p *planetLab) calibrate(ctx context.Context) error {
-	const firstRate, attempts, trial, tolerance = 15000, 6, 5 * time.Second, 0.07
+	const firstRate = 15000
 	if err := cmp.Or(p.setRate(ctx, firstRate), p.DeployQueries(ctx, topFive)); err != nil {
 		return err
 	}
-	for attempt := 1; ; attempt++ {
-		if err := pause(ctx, settling); err != nil {
-			return err
-		}
-		from := time.Now()
-		if err := cmp.Or(pause(ctx, trial), p.Results.Err()); err != nil {
-			return err
-		}
-		// The first query reads site a alone.
-		kept := overload.MeanSIC(p.Results.Between(0, from, time.Now()))
-		p.logf("calibrating: at %d readings a second from each host, random keeps %.3f at site a", p.rate, kept)
-		if math.Abs(kept/keptAtFirstSite-1) <= tolerance || attempt == attempts {
-			return nil
-		}
-		if err := p.setRate(ctx, max(1, int(float64(p.rate)*max(kept/keptAtFirstSite, 0.1)))); err != nil {
-			return err
-		}
-	}
-}
-
-func (p *planetLab) measure(ctx context.Context, policy string, length time.Duration) (phase, error) {
-	if err := cmp.Or(p.SetShedder(ctx, policy), pause(ctx, settling)); err != nil {
-		return phase{}, err
-	}
-	from := time.Now().Truncate(time.Second).Add(time.Second)
-	measured := phase{policy: policy, from: from, to: from.Add(length)}
-	for at := from; !at.After(measured.to); at = at.Add(time.Second) {
-		if err := cmp.Or(pause(ctx, time.Until(at)), p.Results.Err()); err != nil {
-			return phase{}, err
-		}
-		sample := nodeSample{at: at}
-		for i, n := range p.Nodes {
-			var err error
-			if sample.nodes[i], err = n.Self(ctx); err != nil {
-				return phase{}, err
-			}
-		}
-		p.samples = append(p.samples, sample)
-	}
-	return measured, nil
+	// The first query reads site a alone.
+	search := calibration{queries: 1, target: keptAtFirstSite, tolerance: 0.07, attempts: 6, trial: 5 * time.Second, setRate: p.setRate}
+	return search.run(ctx, p.Options, p.Results, firstRate)
 }

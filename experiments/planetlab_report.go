@@ -71,11 +71,7 @@ type memorySummary struct {
 }
 
 func (p *planetLab) summarise(phases []phase) planetLabSummary {
-	s := planetLabSummary{Experiment: "planetlab", Seed: p.Seed, RowsPerSecond: map[string]int{}, Data: "Generated traces of CPU and memory."}
-	if p.Traces != "" {
-		s.Data = "CPU from the PlanetLab CoMon traces of 3 March 2011 (Park and Pai; extracted by Beloglazov and Buyya). " +
-			"They hold no memory, so each host has that of one machine in Bitbrains' trace GWA-T-12, from the Grid Workloads Archive."
-	}
+	s := planetLabSummary{Experiment: "planetlab", Seed: p.Seed, RowsPerSecond: map[string]int{}, Data: p.hostData()}
 	worst := map[string]float64{}
 	for _, measured := range phases {
 		policy := p.summarisePhase(measured)
@@ -91,16 +87,6 @@ func (p *planetLab) summarise(phases []phase) planetLabSummary {
 		s.Memory = append(s.Memory, memorySummary{n.Site, stat.Mean(mb[:fifth], nil), stat.Mean(mb[len(mb)-fifth:], nil), slices.Max(mb)})
 	}
 	return s
-}
-
-func megabytes(n client.Self) float64 { return float64(n.MemoryBytes) / (1 << 20) }
-
-func readings(samples []nodeSample, node int, read func(client.Self) float64) []float64 {
-	values := make([]float64, len(samples))
-	for i, sample := range samples {
-		values[i] = read(sample.nodes[node])
-	}
-	return values
 }
 
 func (p *planetLab) summarisePhase(measured phase) policySummary {
@@ -127,17 +113,23 @@ func (p *planetLab) summarisePhase(measured phase) policySummary {
 		s.P99DelayMS = stat.Quantile(0.99, stat.Empirical, delays, nil)
 	}
 
-	samples := slices.DeleteFunc(slices.Clone(p.samples), func(n nodeSample) bool { return n.at.Before(measured.from) || n.at.After(measured.to) })
-	for i, n := range p.Nodes {
-		seconds := samples[len(samples)-1].nodes[i].CPUSeconds - samples[0].nodes[i].CPUSeconds
-		s.Nodes = append(s.Nodes, cpuSummary{
-			Site: n.Site, Budget: overload.Budget, Used: seconds / s.Seconds / overload.Budget,
-			Fixed:    stat.Mean(readings(samples, i, func(n client.Self) float64 { return n.CPUFixed / n.CPUBudget }), nil),
-			Decoding: stat.Mean(readings(samples, i, func(n client.Self) float64 { return n.CPUDecoding / n.CPUBudget }), nil),
-		})
+	for i := range p.Nodes {
+		s.Nodes = append(s.Nodes, summariseCPU(measured.samples, i))
 	}
 	return s
 }
+
+func summariseCPU(samples []nodeSample, node int) cpuSummary {
+	self := samples[0].nodes[node]
+	return cpuSummary{
+		Site: self.Site, Budget: self.CPUBudget, Used: coresUsed(samples, node) / self.CPUBudget,
+		Fixed:    stat.Mean(readings(samples, node, func(n client.Self) float64 { return n.CPUFixed / n.CPUBudget }), nil),
+		Decoding: stat.Mean(readings(samples, node, func(n client.Self) float64 { return n.CPUDecoding / n.CPUBudget }), nil),
+	}
+}
+
+// percentDown never shows 100% for less than all.
+func percentDown(share float64) string { return fmt.Sprintf("%.2f%%", math.Floor(1e4*share)/100) }
 
 func (p *planetLab) plot(s planetLabSummary) error {
 	each := chart.Chart{Title: "Each query's SIC under each policy", X: "queries, by the sites that they read", Y: "mean SIC"}
@@ -173,8 +165,8 @@ func (s planetLabSummary) report() string {
 	r.WriteString("| policy | seconds | worst SIC | mean SIC | Jain's index | results within 2 s | 99th percentile of delay | answers that changed |\n")
 	r.WriteString("| --- | --- | --- | --- | --- | --- | --- | --- |\n")
 	for _, p := range s.Policies {
-		fmt.Fprintf(&r, "| %s | %.0f | %.3f | %.3f | %.4f | %.2f%% | %.0f ms | %.0f%% |\n",
-			p.Policy, p.Seconds, p.WorstSIC, p.MeanSIC, p.Jain, math.Floor(1e4*p.OnTime)/100, p.P99DelayMS, 100*p.AnswerChanges)
+		fmt.Fprintf(&r, "| %s | %.0f | %.3f | %.3f | %.4f | %s | %.0f ms | %.0f%% |\n",
+			p.Policy, p.Seconds, p.WorstSIC, p.MeanSIC, p.Jain, percentDown(p.OnTime), p.P99DelayMS, 100*p.AnswerChanges)
 	}
 	if s.FairOverRandom > 0 {
 		fmt.Fprintf(&r, "\nThe worst-served query sees %.2f times as much of its input under fair as under random.\n", s.FairOverRandom)

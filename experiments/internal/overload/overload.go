@@ -1,7 +1,7 @@
-// Package overload runs queries of one-second windows on three real nodes, and
+// Package overload runs queries of one-second windows on real nodes, and
 // records their results as a client sees them.
 //
-// The layout is skewed on purpose: nine queries in ten read the first site, and
+// The layout of Start is skewed on purpose: nine queries in ten read the first site, and
 // four in ten each of the others. Random shedding then serves worst the queries
 // that read the first site alone.
 package overload
@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/cluster"
 )
 
@@ -37,7 +38,7 @@ func Groups() []Group {
 // Query is one query of the layout.
 type Query struct {
 	Name string
-	// Group is an index into Groups, and Sites the names of that group's sites.
+	// Group is an index into Groups, or whatever was given to AddQuery. Sites are those that it reads.
 	Group int
 	Sites []string
 	home  *cluster.Node
@@ -52,19 +53,21 @@ func (q Query) Union(columns, table string) string {
 	return strings.Join(selects, " UNION ALL ")
 }
 
-// Federation is three running sites and their queries.
+// Federation is running sites and their queries.
 type Federation struct {
 	*cluster.Cluster
 	Queries []Query
+	// Options is the WITH clause of all queries.
+	Options string
+	// Results is set by DeployQueries.
 	Results *Recorder
 
 	stopTails context.CancelFunc
 	tails     sync.WaitGroup
 }
 
-// Start starts the sites, as processes of this same program, and lays out the
-// given number of queries, which should be a multiple of twenty.
-func Start(ctx context.Context, sites [3]string, queries int, shedder string) (*Federation, error) {
+// New starts sites of the given cores each, as processes of this same program.
+func New(ctx context.Context, sites []string, cores float64, shedder string) (*Federation, error) {
 	binary, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -75,42 +78,87 @@ func Start(ctx context.Context, sites [3]string, queries int, shedder string) (*
 	}
 	f := &Federation{Cluster: c, stopTails: func() {}}
 	for _, site := range sites {
-		if _, err := c.Add(ctx, site, "--cpu", strconv.FormatFloat(Budget, 'g', -1, 64), "--shedder", shedder); err != nil {
+		if _, err := c.Add(ctx, site, "--cpu", strconv.FormatFloat(cores, 'g', -1, 64), "--shedder", shedder); err != nil {
 			return nil, errors.Join(err, f.Close())
 		}
 	}
-	for g, group := range Groups() {
-		for i := range group.Share * queries / 20 {
-			q := Query{Name: fmt.Sprintf("q%02d", len(f.Queries)), Group: g, home: c.Nodes[group.Sites[i%len(group.Sites)]]}
-			for _, site := range group.Sites {
-				q.Sites = append(q.Sites, sites[site])
-			}
-			f.Queries = append(f.Queries, q)
-		}
-	}
-	f.Results = newRecorder(len(f.Queries))
 	return f, nil
 }
 
-// DeployQueries deploys each query at one of the sites that it reads, and starts
-// recording. A query's results must have the columns window_end and host.
+// Start starts three sites and lays out the given number of queries in Groups.
+// It should be a multiple of twenty.
+func Start(ctx context.Context, sites [3]string, queries int, shedder string) (*Federation, error) {
+	f, err := New(ctx, sites[:], Budget, shedder)
+	if err != nil {
+		return nil, err
+	}
+	for g, group := range Groups() {
+		for i := range group.Share * queries / 20 {
+			f.AddQuery(g, group.Sites[i%len(group.Sites)], group.Sites...)
+		}
+	}
+	return f, nil
+}
+
+// AddQuery lays out a query. Its home and the sites that it reads are indexes into Nodes.
+func (f *Federation) AddQuery(group, home int, sites ...int) {
+	q := Query{Name: fmt.Sprintf("q%02d", len(f.Queries)), Group: group, home: f.Nodes[home]}
+	for _, site := range sites {
+		q.Sites = append(q.Sites, f.Nodes[site].Site)
+	}
+	f.Queries = append(f.Queries, q)
+}
+
+// DeployQueries deploys each query at its home, with the default options unless
+// Options is set, and starts recording. Results must have the column window_end.
 func (f *Federation) DeployQueries(ctx context.Context, sql func(index int, q Query) string) error {
 	for _, n := range f.Nodes {
 		var script strings.Builder
 		for i, q := range f.Queries {
 			if q.home == n {
-				fmt.Fprintf(&script, "CREATE QUERY %s AS %s;\n", q.Name, sql(i, q))
+				fmt.Fprintf(&script, "CREATE QUERY %s %s AS %s;\n", q.Name, f.Options, sql(i, q))
 			}
+		}
+		if script.Len() == 0 {
+			continue
 		}
 		if _, err := n.Deploy(ctx, script.String()); err != nil {
 			return fmt.Errorf("deploying at %s: %w", n.Site, err)
 		}
 	}
+	f.Results = newRecorder(len(f.Queries))
 	ctx, f.stopTails = context.WithCancel(ctx)
 	for i, q := range f.Queries {
 		f.tails.Go(func() { f.Results.follow(ctx, i, q) })
 	}
 	return nil
+}
+
+// Selves describes each node.
+func (f *Federation) Selves(ctx context.Context) ([]client.Self, error) {
+	selves := make([]client.Self, len(f.Nodes))
+	for i, n := range f.Nodes {
+		var err error
+		if selves[i], err = n.Self(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return selves, nil
+}
+
+// Statuses returns what the homes say of their queries, by name.
+func (f *Federation) Statuses(ctx context.Context) (map[string]client.Query, error) {
+	statuses := map[string]client.Query{}
+	for _, n := range f.Nodes {
+		queries, err := n.Queries(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, q := range queries {
+			statuses[q.Name] = q
+		}
+	}
+	return statuses, nil
 }
 
 // SetShedder changes the policy of all nodes.

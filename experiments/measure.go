@@ -1,0 +1,119 @@
+package experiments
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/weir-stream/weir/experiments/internal/overload"
+	"github.com/weir-stream/weir/internal/client"
+)
+
+const (
+	// settling is the time that is not measured after a change of rate or policy.
+	settling = 6 * time.Second
+	// lastResults is how long after a phase its results are still waited for.
+	lastResults = 3 * time.Second
+)
+
+// nodeSample is all nodes at one moment.
+type nodeSample struct {
+	at    time.Time
+	nodes []client.Self
+}
+
+// phase is the time for which one policy was measured, with a sample for each second.
+type phase struct {
+	policy   string
+	from, to time.Time
+	samples  []nodeSample
+}
+
+// split returns the whole seconds of each of an experiment's equal parts.
+func (o Options) split(usual time.Duration, parts int, shortest time.Duration) (time.Duration, error) {
+	each := (cmp.Or(o.Duration, usual) / time.Duration(parts)).Truncate(time.Second)
+	if each < shortest {
+		return 0, fmt.Errorf("--duration is too short: it must be at least %s", shortest*time.Duration(parts))
+	}
+	return each, nil
+}
+
+// measure sets a policy, lets it settle, and samples the nodes. If each is set,
+// it is called after every sample with the time since the first.
+func measure(ctx context.Context, f *overload.Federation, policy string, length time.Duration, each func(time.Duration) error) (phase, error) {
+	if err := cmp.Or(f.SetShedder(ctx, policy), pause(ctx, settling)); err != nil {
+		return phase{}, err
+	}
+	from := time.Now().Truncate(time.Second).Add(time.Second)
+	samples, err := watch(ctx, f, from, length, each)
+	return phase{policy, from, from.Add(length), samples}, err
+}
+
+// watch samples the nodes once a second, at both ends of the time too.
+func watch(ctx context.Context, f *overload.Federation, from time.Time, length time.Duration, each func(time.Duration) error) ([]nodeSample, error) {
+	var samples []nodeSample
+	for elapsed := time.Duration(0); elapsed <= length; elapsed += time.Second {
+		if err := cmp.Or(pause(ctx, time.Until(from.Add(elapsed))), f.Results.Err()); err != nil {
+			return nil, err
+		}
+		at := time.Now()
+		nodes, err := f.Selves(ctx)
+		if err == nil && each != nil {
+			err = each(elapsed)
+		}
+		if err != nil {
+			return nil, err
+		}
+		samples = append(samples, nodeSample{at, nodes})
+	}
+	return samples, nil
+}
+
+func megabytes(n client.Self) float64 { return float64(n.MemoryBytes) / (1 << 20) }
+
+func readings(samples []nodeSample, node int, read func(client.Self) float64) []float64 {
+	values := make([]float64, len(samples))
+	for i, sample := range samples {
+		values[i] = read(sample.nodes[node])
+	}
+	return values
+}
+
+// coresUsed returns a node's mean CPU between the first sample and the last.
+func coresUsed(samples []nodeSample, node int) float64 {
+	first, last := samples[0], samples[len(samples)-1]
+	return (last.nodes[node].CPUSeconds - first.nodes[node].CPUSeconds) / last.at.Sub(first.at).Seconds()
+}
+
+// calibration is a search for the rate at which the first queries have a given mean SIC.
+type calibration struct {
+	queries           int
+	target, tolerance float64
+	attempts          int
+	trial             time.Duration
+	setRate           func(ctx context.Context, rate int) error
+}
+
+// run starts from the rate that is set, and leaves the last that it tried.
+func (c calibration) run(ctx context.Context, o Options, results *overload.Recorder, rate int) error {
+	for attempt := 1; ; attempt++ {
+		from := time.Now().Add(settling)
+		if err := cmp.Or(pause(ctx, settling+c.trial), results.Err()); err != nil {
+			return err
+		}
+		kept := 0.0
+		for q := range c.queries {
+			kept += overload.MeanSIC(results.Between(q, from, time.Now())) / float64(c.queries)
+		}
+		o.logf("calibrating: at a rate of %d, random keeps %.3f, and should keep %g", rate, kept, c.target)
+		if math.Abs(kept/c.target-1) <= c.tolerance || attempt == c.attempts {
+			return nil
+		}
+		rate = max(1, int(float64(rate)*max(kept/c.target, 0.1)))
+		if err := c.setRate(ctx, rate); err != nil {
+			return err
+		}
+	}
+}
