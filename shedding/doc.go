@@ -21,8 +21,8 @@
 //
 // Every 250 ms a home sums, with [Report.Add], the latest part from each host
 // of each of its queries. It leaves out a host that has been silent for [MaxAge]
-// rounds, whose sources so count 0. It gossips one message: the reports, and
-// for each host the number of the round whose parts they include. A home that
+// rounds, whose sources so count 0. It sends each host the reports of its
+// queries, and the number of its round whose parts they include. A home that
 // is also a host treats itself like any other, without the network.
 //
 // The echoed round number tells a host how old a report is without a shared

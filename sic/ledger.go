@@ -19,6 +19,8 @@ type Entry struct {
 	// Reach holds Seen and every other time that a shed row could have had.
 	Reach         batch.Span
 	Offered, Kept int64
+	// Heaviest is the weight of a row kept at the lowest rate. Zero counts as 1.
+	Heaviest float64
 	// Skipped says that some rows had no chance of being kept, so that no weight
 	// stands in for them.
 	Skipped bool
@@ -28,6 +30,7 @@ func (e *Entry) absorb(other Entry) {
 	e.Seen, e.Reach = hull(e.Seen, other.Seen), hull(e.Reach, other.Reach)
 	e.Offered += other.Offered
 	e.Kept += other.Kept
+	e.Heaviest = max(e.Heaviest, other.Heaviest)
 	e.Skipped = e.Skipped || other.Skipped
 }
 
@@ -54,8 +57,18 @@ func (l *Ledger) Add(e Entry, grain batch.Duration) {
 type Tally struct {
 	Offered, Kept float64
 	// Shed says that some row which could belong to the window was shed.
-	Shed    bool
-	Skipped bool
+	Shed bool
+	// Heaviest and Skipped are as in Entry.
+	Heaviest float64
+	Skipped  bool
+}
+
+// LeastKeep returns the lowest keep rate that any row of the window could have met.
+func (t Tally) LeastKeep() float64 {
+	if t.Skipped {
+		return 0
+	}
+	return 1 / max(1, t.Heaviest)
 }
 
 // Share returns kept/offered. It is 1 only if nothing that could belong to the
@@ -82,9 +95,17 @@ func (l *Ledger) Over(window batch.Span) Tally {
 		t.Offered += part * float64(e.Offered)
 		t.Kept += part * float64(e.Kept)
 		t.Shed = t.Shed || e.Kept < e.Offered
+		t.Heaviest = max(t.Heaviest, e.Heaviest)
 		t.Skipped = t.Skipped || e.Skipped
 	}
 	return t
+}
+
+// ShedAll records that the rows which were kept have been shed after all.
+func (l *Ledger) ShedAll() {
+	for i := range l.entries {
+		l.entries[i].Kept, l.entries[i].Skipped = 0, true
+	}
 }
 
 // Forget drops the entries that no window starting at or after t can need.
@@ -102,7 +123,7 @@ func (l *Ledger) Drain(to []byte) []byte {
 		to = wire.AppendUint(to, uint64(e.Reach.End-e.Seen.End))
 		to = wire.AppendUint(to, uint64(e.Kept))
 		to = wire.AppendUint(to, uint64(e.Offered-e.Kept))
-		to = wire.AppendBool(to, e.Skipped)
+		to = wire.AppendBool(wire.AppendFloat(to, e.Heaviest), e.Skipped)
 	}
 	l.entries = l.entries[:0]
 	return to
@@ -118,8 +139,8 @@ func (l *Ledger) Read(r *wire.Reader, grain batch.Duration) {
 		e.Reach.End = e.Seen.End + batch.Time(r.Uint())
 		e.Kept = int64(r.Uint())
 		e.Offered = e.Kept + int64(r.Uint())
-		e.Skipped = r.Bool()
-		if r.Err() != nil || e.Seen.End <= e.Seen.Start || hull(e.Seen, e.Reach) != e.Reach || e.Kept < 0 || e.Offered < e.Kept {
+		e.Heaviest, e.Skipped = r.Float(), r.Bool()
+		if r.Err() != nil || e.Seen.End <= e.Seen.Start || hull(e.Seen, e.Reach) != e.Reach || e.Kept < 0 || e.Offered < e.Kept || !(e.Heaviest >= 0) {
 			r.Fail()
 			return
 		}

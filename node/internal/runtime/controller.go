@@ -24,9 +24,10 @@ type Controller struct {
 	number   uint64
 	round    shedding.Round
 	queries  map[QueryKey]*hostedQuery
-	// order and cursors parallel round.Queries and round.Points.
+	// order parallels the start of round.Queries, and cursors and then inlets round.Points.
 	order   []*hostedQuery
 	cursors []*Cursor
+	inlets  []*Inlet
 	parts   []QueryPart
 	// decoding is the cores that go to decoding at the present keep rates.
 	decoding float64
@@ -133,7 +134,12 @@ func (c *Controller) observe() (lag, maxLag batch.Duration) {
 	defer c.engine.mu.Unlock()
 	for _, f := range c.engine.feeds {
 		if since := batch.Time(f.behindSince.Load()); since < present {
-			lag = max(lag, between(since, present))
+			behind := between(since, present)
+			if f.keyed {
+				// Decoding alone may be too much for it, and starving the others would not help.
+				behind = min(behind, f.members[0].spec.Options.MaxLag/4)
+			}
+			lag = max(lag, behind)
 		}
 		rate := f.arrivals.perSecond.get()
 		for _, cursor := range f.members {
@@ -146,9 +152,20 @@ func (c *Controller) observe() (lag, maxLag batch.Duration) {
 			q, point := c.enrol(cursor), cursor.point
 			point.Query, point.Table = q.index, len(r.Tables)
 			point.Worth, point.Cost = 1/float64(max(1, q.sources)), rate*cursor.work.cost()
+			point.Ceiling = cursor.ceiling()
 			r.Points, c.cursors = append(r.Points, point), append(c.cursors, cursor)
 		}
-		r.Tables = append(r.Tables, shedding.Table{Decode: rate * f.decoding.cost()})
+		table := shedding.Table{}
+		if !f.keyed {
+			table.Decode = rate * f.decoding.cost()
+		}
+		r.Tables = append(r.Tables, table)
+	}
+	clear(c.inlets)
+	c.inlets = c.inlets[:0]
+	for _, q := range c.engine.mergers {
+		c.inlets = q.observeIntake(r, c.inlets)
+		lag, maxLag = max(lag, q.oldestWaiting(present)), min(maxLag, q.spec.Plan.Options.MaxLag)
 	}
 	for key, q := range c.queries {
 		if q.seen != c.number {
@@ -175,7 +192,7 @@ func (c *Controller) enrol(cursor *Cursor) *hostedQuery {
 }
 
 func (c *Controller) apply() {
-	points := c.round.Points
+	points := c.round.Points[:len(c.cursors)]
 	c.decoding = 0
 	most := 0.0
 	for i, point := range points {
@@ -187,7 +204,15 @@ func (c *Controller) apply() {
 			most = 0
 		}
 	}
-	if !slices.ContainsFunc(points, func(p shedding.Point) bool { return p.Keep < 1 }) {
+	for inlets, points := c.inlets, c.round.Points[len(c.cursors):]; len(inlets) > 0; {
+		n := 1
+		for n < len(inlets) && inlets[n].query == inlets[0].query {
+			n++
+		}
+		inlets[0].query.limitIntake(inlets[:n], points[:n])
+		inlets, points = inlets[n:], points[n:]
+	}
+	if !slices.ContainsFunc(c.round.Points, isShedding) {
 		c.capacity.overloaded = false
 	}
 }

@@ -10,7 +10,7 @@ import (
 
 // cover says how much of their sources a batch of results saw.
 func (m *merge) cover(b *batch.Batch) operator.Coverage {
-	var c operator.Coverage
+	c := operator.Coverage{LeastKeep: 1}
 	var sources, offered, kept float64
 	for _, in := range m.inlets {
 		// The table of a lookup is never shed, and would only flatter the mean.
@@ -23,12 +23,13 @@ func (m *merge) cover(b *batch.Batch) operator.Coverage {
 		offered += tally.Offered
 		kept += tally.Kept * present
 		c.Skipped = c.Skipped || tally.Skipped
+		c.LeastKeep = min(c.LeastKeep, tally.LeastKeep())
 		if present < 1 && !slices.Contains(c.Missing, in.source.Site) {
 			c.Missing = append(c.Missing, in.source.Site)
 		}
 	}
 	if sources == 0 {
-		return operator.Coverage{SIC: 1, Kept: 1}
+		return operator.Coverage{SIC: 1, Kept: 1, LeastKeep: 1}
 	}
 	slices.Sort(c.Missing)
 	c.SIC = roundShare(c.SIC / sources)
@@ -54,13 +55,14 @@ func (in *Inlet) tally(b *batch.Batch) (t sic.Tally, present float64) {
 	if len(in.merge.inlets) > 1 && in.latest.counts.Offered > 0 && !in.latest.canWait {
 		share = in.latest.rate.Fraction()
 	}
-	return sic.Tally{Offered: 1, Kept: share, Shed: share < 1}, 1
+	return sic.Tally{Offered: 1, Kept: share, Shed: share < 1, Heaviest: 1 / share}, 1
 }
 
 func (in *Inlet) lifeTally() (t sic.Tally, present float64) {
 	counts := in.earlier
 	counts.add(in.latest.counts)
-	t = sic.Tally{Offered: float64(counts.Offered), Kept: float64(counts.Kept), Shed: counts.Kept < counts.Offered}
+	t = in.ledger.Over(batch.AllTime)
+	t.Offered, t.Kept, t.Shed = float64(counts.Offered), float64(counts.Kept), counts.Kept < counts.Offered
 	switch {
 	case in.link == connected && in.absent == 0:
 		return t, 1

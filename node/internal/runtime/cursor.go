@@ -53,7 +53,9 @@ type Cursor struct {
 	stopped atomic.Bool
 	// allowed is the shedding.Rate that the controller has set.
 	allowed atomic.Uint32
-	work    meter
+	// limit is the highest that the home can use, and carried the highest that the edge can carry.
+	limit, carried atomic.Uint32
+	work           meter
 	// point belongs to the controller.
 	point shedding.Point
 
@@ -63,8 +65,9 @@ type Cursor struct {
 	clock     *eventClock
 	instances []*instance
 	// rate holds for the current wave.
-	rate   shedding.Rate
-	ledger sic.Ledger
+	rate     shedding.Rate
+	throttle throttle
+	ledger   sic.Ledger
 	// seenUntil is the end of the latest ledger entry.
 	seenUntil batch.Time
 	seconds   float64
@@ -87,11 +90,14 @@ func (e *Engine) NewCursor(spec CursorSpec) (*Cursor, error) {
 		outlet:        outlet{deliver: spec.Send},
 		from:          min(max(spec.Start.Floor(batch.Second), earliest), earliest.Add(2*batch.Second)),
 		instances:     make([]*instance, e.lanes),
+		throttle:      throttle{ceiling: 1},
 		seenUntil:     batch.MinTime,
 		next:          marker{watermark: batch.MinTime, since: batch.MaxTime},
 		sentWatermark: batch.MinTime,
 	}
-	c.allowed.Store(uint32(shedding.KeepAll))
+	for _, rate := range []*atomic.Uint32{&c.allowed, &c.limit, &c.carried} {
+		rate.Store(uint32(shedding.KeepAll))
+	}
 	if err := c.bindColumns(); err != nil {
 		return nil, err
 	}
@@ -137,11 +143,24 @@ func (c *Cursor) bindColumns() error {
 
 // Credit says that the receiver has consumed this many bytes of the edge.
 func (c *Cursor) Credit(bytes int) {
-	wasFull := c.outlet.full()
-	c.outlet.credit(bytes)
-	if f := c.feed.Load(); f != nil && wasFull {
-		f.nudge()
+	if c.outlet.credit(bytes, now()) {
+		c.feed.Load().nudge()
 	}
+}
+
+// Limit gives the highest keep rate that is of use to the receiver.
+func (c *Cursor) Limit(rate shedding.Rate) {
+	c.limit.Store(uint32(min(max(rate, 1), shedding.KeepAll)))
+}
+
+// ceiling returns the highest keep rate that is worth the controller's CPU.
+func (c *Cursor) ceiling() float64 {
+	limit := c.limit.Load()
+	if c.spec.Fragment.Scan.Keyed {
+		// The limit is the least that the query's sources can give, so each must be free to offer more.
+		limit *= 2
+	}
+	return shedding.Rate(min(limit, c.carried.Load())).Fraction()
 }
 
 // Stop ends the cursor without a last marker, and frees its state.
@@ -171,14 +190,30 @@ func (c *Cursor) begin(f *feed) {
 func (c *Cursor) congested() bool { return c.outlet.full() && !c.stopped.Load() }
 
 // chooseRate fixes the keep rate for one wave.
-func (c *Cursor) chooseRate() shedding.Rate {
+// It returns the rate at which the lanes must decode for this cursor.
+func (c *Cursor) chooseRate(f *feed, at batch.Time) shedding.Rate {
+	if c.spec.Options.Exact || !f.live {
+		c.rate, c.next.offer = shedding.KeepAll, shedding.KeepAll
+		return c.rate
+	}
+	if !f.canWait {
+		c.throttle.step(at, c.outlet.flow(at), c.rate.Fraction(), c.spec.Options)
+	}
+	allowed, limit, carried := shedding.Rate(c.allowed.Load()), shedding.Rate(c.limit.Load()), shedding.RateOf(c.throttle.ceiling)
+	c.carried.Store(uint32(carried))
+	c.rate, c.next.offer = min(allowed, limit, carried), min(allowed, carried)
 	switch {
-	case c.spec.Options.Exact:
-		c.rate = shedding.KeepAll
-	case c.congested():
-		c.rate, c.next.congested = 0, true
-	default:
-		c.rate = shedding.Rate(c.allowed.Load())
+	case c.throttle.stalled || c.congested():
+		c.rate, c.next.cause = 0, fullEdge
+	case carried < shedding.KeepAll:
+		c.next.cause = fullEdge
+	case limit < shedding.KeepAll && limit <= allowed:
+		c.next.cause = limitedByHome
+	case allowed < shedding.KeepAll:
+		c.next.cause = overloadedHost
+	}
+	if c.spec.Fragment.Scan.Keyed && c.rate > 0 {
+		return shedding.KeepAll
 	}
 	return c.rate
 }

@@ -101,7 +101,7 @@ func (c *Cursor) book(in *instance, l *lane) float64 {
 		}
 		c.seenUntil = seen.End
 		if !l.block.CanWait && !c.spec.Options.Exact {
-			c.record(sic.Entry{Seen: seen, Reach: reach, Offered: int64(l.block.Rows), Kept: int64(in.kept), Skipped: c.rate == 0})
+			c.record(sic.Entry{Seen: seen, Reach: reach, Offered: int64(l.block.Rows), Kept: int64(in.kept), Heaviest: c.rate.Weight(), Skipped: c.rate == 0})
 		}
 	}
 	if c.clock != nil {
@@ -114,7 +114,7 @@ func (c *Cursor) book(in *instance, l *lane) float64 {
 
 func (c *Cursor) timesOf(l *lane) (seen, reach batch.Span) {
 	switch {
-	case c.timeColumn == arrivalTime:
+	case c.timeColumn < 0:
 		return l.arrived(), l.arrived()
 	case c.clock != nil:
 		return l.readings[c.timeColumn].seen, l.readings[c.timeColumn].reach
@@ -176,15 +176,16 @@ func (c *Cursor) collect(n int) (messages [][]byte) {
 
 // send puts the marker after the messages, and all of them on the edge.
 func (c *Cursor) send(messages [][]byte, now batch.Time) {
-	if len(messages) == 0 {
-		messages = [][]byte{make([]byte, 0, markerRoom)}
-	}
-	last := &messages[len(messages)-1]
 	c.next.cpu = batch.Duration(c.seconds * float64(batch.Second))
-	*last = c.ledger.Drain(c.next.append(*last))
-	c.outlet.send(messages)
+	p := parcel{messages: messages, marker: c.next, ledger: c.ledger, made: now, expires: batch.MaxTime}
+	// Only raw rows can be shed this late: a partial result holds rows of earlier markers.
+	if sendsRawRows(c.spec.Fragment) && !c.next.canWait && !c.spec.Options.Exact && c.spec.Table.Schema().Live {
+		p.expires = now.Add(c.spec.Options.MaxLag / 2)
+	}
+	c.outlet.send(p)
+	c.ledger = sic.Ledger{}
 	c.sentWatermark, c.sentAt = c.next.watermark, now
-	c.next.notes, c.next.congested = nil, false
+	c.next.notes = nil
 }
 
 // end closes all windows because the input has ended, or fails the query with err.

@@ -9,6 +9,7 @@
 //
 // Guarantees:
 //   - An edge is ordered, and bounded by credit. Markers are never shed.
+//   - An edge that cannot keep up is overload too, and lowers its cursor's keep rate.
 //   - For every cursor, offered = kept + shed. Input that can wait, and queries
 //     with shedding off, are slowed down instead of shed.
 //   - A window is written once, and never in part because a query was stopped.

@@ -2,11 +2,11 @@ package runtime
 
 import (
 	"fmt"
-	"sync"
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/operator"
 	"github.com/weir-stream/weir/internal/wire"
+	"github.com/weir-stream/weir/shedding"
 )
 
 // An edge's message is a run of batches and then perhaps a marker, each after its tag.
@@ -18,8 +18,9 @@ const (
 const (
 	// edgeCredit is how many bytes may be on their way or waiting at the receiver.
 	edgeCredit = 2 << 20
-	// creditStep is how many consumed bytes earn a message back to the sender.
-	creditStep = edgeCredit / 8
+	// creditStep is how many consumed bytes earn credit. It is small, so that
+	// credit also tells the sender how long rows take, yet heartbeats earn little.
+	creditStep = 2 << 10
 	// messageTarget is the size past which a message takes no further batch.
 	messageTarget = 256 << 10
 	maxBatchBytes = 8 << 20
@@ -65,43 +66,10 @@ func (e *encoder) Push(b *batch.Batch) error {
 
 func (*encoder) Advance(operator.Progress) error { return nil }
 
-// outlet is the sending end of an edge. What credit does not cover waits here,
-// and the cursor takes no more rows until it has left.
-type outlet struct {
-	deliver func(message []byte)
-
-	mu       sync.Mutex
-	inFlight int
-	waiting  [][]byte
-}
-
-func (o *outlet) send(messages [][]byte) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.waiting = append(o.waiting, messages...)
-	o.drain()
-}
-
-func (o *outlet) credit(bytes int) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.inFlight = max(0, o.inFlight-bytes)
-	o.drain()
-}
-
-func (o *outlet) drain() {
-	sent := 0
-	for ; sent < len(o.waiting) && o.inFlight < edgeCredit; sent++ {
-		o.inFlight += len(o.waiting[sent])
-		o.deliver(o.waiting[sent])
-	}
-	left := copy(o.waiting, o.waiting[sent:])
-	clear(o.waiting[left:])
-	o.waiting = o.waiting[:left]
-}
-
-func (o *outlet) full() bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.inFlight >= edgeCredit
+// Upstream is the sending end of an edge, as its receiver sees it. No method may block.
+type Upstream interface {
+	// Credit says that the receiver has consumed this many bytes.
+	Credit(bytes int)
+	// Limit gives the highest keep rate that is of use to the receiver.
+	Limit(rate shedding.Rate)
 }

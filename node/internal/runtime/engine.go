@@ -40,9 +40,11 @@ type Engine struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	// mu guards feeds, each feed's list of cursors, and each Table.
+	// mu guards feeds, mergers, each feed's list of cursors, and each Table.
 	mu    sync.Mutex
 	feeds []*feed
+	// mergers are the running queries whose homes take raw rows that may be shed.
+	mergers []*Query
 }
 
 // New returns an engine with nothing to do.
@@ -71,8 +73,9 @@ type Table struct {
 	name string
 	seed uint64
 
-	// head is the feed that the cursors at the head of live input share.
-	head *feed
+	// heads are the feeds that the cursors at the head of live input share. Those
+	// that sample by key need every row decoded, and so are kept apart in the second.
+	heads [2]*feed
 	// origin is when a paced table's replay began. It begins anew once no feed is open.
 	origin batch.Time
 	feeds  int
@@ -102,15 +105,18 @@ func (e *Engine) Attach(cursors []*Cursor) {
 	for _, c := range cursors {
 		table, key := c.spec.Table, reading{c.spec.Table, c.spec.Query, c.spec.Fragment.Scan.Static}
 		shared := table.Traits().Once || table.Schema().Live && !c.spec.Options.Exact
-		f := private[key]
+		f, head := private[key], &table.heads[0]
+		if c.spec.Fragment.Scan.Keyed && !table.Traits().Once {
+			head = &table.heads[1]
+		}
 		if shared {
-			f = table.head
+			f = *head
 		}
 		if f == nil {
 			f = e.newFeed(c)
 			opened = append(opened, f)
 			if shared {
-				table.head = f
+				*head = f
 			} else {
 				private[key] = f
 			}
@@ -130,8 +136,8 @@ func (e *Engine) Attach(cursors []*Cursor) {
 func (e *Engine) forget(f *feed) {
 	e.feeds = slices.DeleteFunc(e.feeds, func(other *feed) bool { return other == f })
 	f.table.feeds--
-	if f.table.head == f {
-		f.table.head = nil
+	if i := slices.Index(f.table.heads[:], f); i >= 0 {
+		f.table.heads[i] = nil
 	}
 }
 

@@ -23,8 +23,10 @@ type feed struct {
 	engine *Engine
 	table  *Table
 	live   bool
-	start  connector.Start
-	wake   chan struct{}
+	// keyed feeds decode every row, so shedding saves them no decoding.
+	keyed bool
+	start connector.Start
+	wake  chan struct{}
 
 	// Guarded by engine.mu.
 	reader  connector.Reader
@@ -61,6 +63,7 @@ func (e *Engine) newFeed(first *Cursor) *feed {
 		engine:   e,
 		table:    table,
 		live:     table.Schema().Live,
+		keyed:    first.spec.Fragment.Scan.Keyed,
 		wake:     make(chan struct{}, 1),
 		clocks:   make([]*eventClock, len(table.Schema().Columns)),
 		canWait:  !table.Traits().Paced,
@@ -245,7 +248,7 @@ type wave struct {
 func (f *feed) read(w *wave) {
 	var most shedding.Rate
 	for _, c := range f.cursors {
-		most = max(most, c.chooseRate())
+		most = max(most, c.chooseRate(f, w.now))
 	}
 	width := 1
 	if f.backlog {
@@ -278,7 +281,9 @@ func (f *feed) settle(w wave) {
 	rows, seconds := w.skipped, 0.0
 	for _, l := range w.lanes {
 		rows += int64(l.block.Rows)
-		seconds += f.decoding.observe(l.took, l.rows)
+		if !f.keyed || l.block.CanWait {
+			seconds += f.decoding.observe(l.took, l.rows)
+		}
 	}
 	for _, clock := range f.clocks {
 		if clock != nil {

@@ -53,13 +53,16 @@ type Inlet struct {
 	// late and missed count rows that came after their window had closed.
 	late, missed int64
 	history      history
-	congestedAt  batch.Time
+	// upstream is nil without an edge.
+	upstream Upstream
+
+	// intake is the controller's, under query.mu.
+	intake intake
 
 	// The rest belongs to the query's goroutine.
-	merge  *merge
-	paced  int
-	credit func(bytes int)
-	owed   int
+	merge *merge
+	paced int
+	owed  int
 	// heardAt is when the latest marker came, or when the link last changed.
 	heardAt batch.Time
 	// lastWatermark is the latest one before the end of the input.
@@ -76,11 +79,11 @@ type Inlet struct {
 
 // event is a message, or a change of link.
 type event struct {
-	at      batch.Time
-	message []byte
-	link    linkState
-	reason  string
-	credit  func(bytes int)
+	at       batch.Time
+	message  []byte
+	link     linkState
+	reason   string
+	upstream Upstream
 }
 
 // AddInlet adds a source. If its cursor begins after start, the windows in
@@ -106,8 +109,8 @@ func (q *Query) AddInlet(source Source, start batch.Time) *Inlet {
 	return in
 }
 
-// Connect begins a new edge. credit is called as its bytes are consumed, and must not block.
-func (in *Inlet) Connect(credit func(bytes int)) { _ = in.post(event{link: connected, credit: credit}) }
+// Connect begins a new edge.
+func (in *Inlet) Connect(upstream Upstream) { _ = in.post(event{link: connected, upstream: upstream}) }
 
 // Lose ends the edge, or says that there can be none for now. The reason is a
 // clause that names the site.
@@ -193,7 +196,7 @@ func (in *Inlet) apply(e event) error {
 	if r.Err() != nil {
 		in.relink(event{at: e.at, link: lost, reason: in.source.Site + " sent a malformed message"})
 	} else if in.owed += len(e.message); in.owed >= creditStep {
-		in.credit(in.owed)
+		in.upstream.Credit(in.owed)
 		in.owed = 0
 	}
 	return nil
@@ -221,7 +224,8 @@ func (in *Inlet) relink(e event) {
 	if e.link != in.link {
 		in.heardAt = e.at
 	}
-	in.link, in.reason, in.credit, in.owed = e.link, e.reason, e.credit, 0
+	in.link, in.reason, in.upstream, in.owed = e.link, e.reason, e.upstream, 0
+	in.intake = intake{}
 }
 
 func (in *Inlet) pushBatch(r *wire.Reader) error {
@@ -272,9 +276,6 @@ func (in *Inlet) applyMarker(r *wire.Reader, at batch.Time) error {
 	defer q.mu.Unlock()
 	in.latest, q.state = m, Running
 	in.history.record(at, m)
-	if m.congested {
-		in.congestedAt = at
-	}
 	switch {
 	case m.failure == "":
 		return nil

@@ -52,8 +52,12 @@ func (in *instance) push(l *lane) {
 	if rate == 0 || l.rows == 0 {
 		return
 	}
-	b.Rows, b.Weight = l.rows, rate.Weight()
-	b.Selection = l.sampler.Select(rate, !c.spec.Fragment.Scan.Unordered)
+	keyed := c.spec.Fragment.Scan.Keyed
+	if b.Rows, b.Weight, b.Selection = l.rows, 1, nil; keyed {
+		in.env.Keep, in.env.Kept = rate.Fraction(), 0
+	} else {
+		b.Weight, b.Selection = rate.Weight(), l.sampler.Select(rate, !c.spec.Fragment.Scan.Unordered)
+	}
 	in.kept = b.Len()
 
 	var fault error
@@ -63,6 +67,9 @@ func (in *instance) push(l *lane) {
 	if b.Len() > 0 {
 		in.bind(l)
 		in.err = in.input.Push(b)
+	}
+	if keyed && rate < shedding.KeepAll {
+		in.kept = min(l.rows, int(in.env.Kept+in.malformed))
 	}
 	if in.err == nil {
 		in.err = fault

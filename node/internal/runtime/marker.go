@@ -25,6 +25,15 @@ type Counts struct {
 	Ahead int64
 }
 
+// cause is why a source sheds. Its numbers are part of the wire format.
+type cause uint8
+
+const (
+	overloadedHost cause = iota
+	fullEdge
+	limitedByHome
+)
+
 // marker follows the rows that it speaks of. On the wire, the source's new
 // ledger entries follow it.
 type marker struct {
@@ -37,9 +46,10 @@ type marker struct {
 	idle bool
 	// canWait says that the latest rows could not have been shed.
 	canWait bool
-	// congested says that rows were shed since the last marker because the edge was full.
-	congested bool
-	rate      shedding.Rate
+	// cause is why rows were last shed.
+	cause cause
+	// rate is the keep rate, and offer what it would be without the home's limit.
+	rate, offer shedding.Rate
 	// counts and cpu are totals since the cursor began.
 	counts Counts
 	cpu    batch.Duration
@@ -51,9 +61,9 @@ type marker struct {
 func (m *marker) append(to []byte) []byte {
 	to = append(to, markerTag)
 	to = wire.AppendInt(wire.AppendInt(to, int64(m.watermark)), int64(m.since))
-	to = wire.AppendBool(wire.AppendBool(wire.AppendBool(to, m.idle), m.canWait), m.congested)
+	to = append(wire.AppendBool(wire.AppendBool(to, m.idle), m.canWait), byte(m.cause))
 	for _, n := range [...]int64{
-		int64(m.lag), int64(m.rate), int64(m.cpu),
+		int64(m.lag), int64(m.rate), int64(m.offer), int64(m.cpu),
 		m.counts.Offered, m.counts.Kept, m.counts.Late, m.counts.Malformed, m.counts.Ahead,
 	} {
 		to = wire.AppendUint(to, uint64(n))
@@ -79,9 +89,10 @@ func readMarker(r *wire.Reader) marker {
 		since:     batch.Time(r.Int()),
 		idle:      r.Bool(),
 		canWait:   r.Bool(),
-		congested: r.Bool(),
+		cause:     cause(r.Byte()),
 		lag:       batch.Duration(count()),
 		rate:      shedding.Rate(min(count(), int64(shedding.KeepAll))),
+		offer:     shedding.Rate(min(count(), int64(shedding.KeepAll))),
 		cpu:       batch.Duration(count()),
 		counts:    Counts{Offered: count(), Kept: count(), Late: count(), Malformed: count(), Ahead: count()},
 	}

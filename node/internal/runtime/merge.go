@@ -37,8 +37,8 @@ type merge struct {
 	// cause is when the results now being written could first have been.
 	cause batch.Time
 	// dirty says that rows have come since the last flush.
-	dirty   bool
-	flushAt batch.Time
+	dirty             bool
+	flushAt, tickedAt batch.Time
 
 	result       batch.Batch
 	sic, missing batch.Vector
@@ -89,8 +89,13 @@ func (m *merge) advance(present batch.Time) (deadline batch.Time, gaveUp bool, e
 	} else if live && m.dirty && m.flushAt == batch.MaxTime {
 		m.flushAt = nextSecond(present.Add(-flushDelay) + 1).Add(flushDelay)
 	}
+	// State that expires by the clock needs to hear of it, even if no watermark moves.
+	tick := flush || live && between(m.tickedAt, present) > batch.Second
+	if tick {
+		m.tickedAt = present
+	}
 	for i, input := range m.inputs {
-		if m.advanced[i] == batch.MaxTime || m.wanted[i] <= m.advanced[i] && !flush {
+		if m.advanced[i] == batch.MaxTime || m.wanted[i] <= m.advanced[i] && !tick {
 			continue
 		}
 		m.advanced[i] = max(m.advanced[i], m.wanted[i])

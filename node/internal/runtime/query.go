@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-stream/weir/internal/batch"
@@ -43,6 +44,11 @@ type Query struct {
 	cancel  context.CancelFunc
 	stopped chan struct{}
 
+	// busy is the nanoseconds spent merging, apart from writing.
+	busy atomic.Int64
+	// merging belongs to the controller.
+	merging mergingCost
+
 	// mu guards the list of inlets, their inboxes and what Status reads.
 	mu     sync.Mutex
 	inlets []*Inlet
@@ -56,6 +62,8 @@ type Query struct {
 	known   []*Inlet
 	merges  []*merge
 	written bool
+	// writing is the time that this pass has spent in Write, which may be waiting.
+	writing time.Duration
 	pace    pace
 }
 
@@ -82,7 +90,9 @@ func (e *Engine) NewQuery(spec QuerySpec) (*Query, error) {
 func (q *Query) Start() {
 	go func() {
 		defer close(q.stopped)
+		leave := q.engine.enlist(q)
 		err := q.run()
+		leave()
 		q.memory.Release()
 		q.known, q.merges = nil, nil
 		q.mu.Lock()
@@ -151,6 +161,7 @@ func (q *Query) drain() (deadline batch.Time, err error) {
 		if err := q.adopt(); err != nil {
 			return 0, err
 		}
+		began := time.Now()
 		if busy, err = q.takeOneEach(); err != nil {
 			return 0, err
 		}
@@ -163,7 +174,8 @@ func (q *Query) drain() (deadline batch.Time, err error) {
 			}
 			deadline, busy, ended = min(deadline, next), busy || changed, ended && m.ended()
 		}
-		if ended {
+		q.busy.Add(int64(time.Since(began) - q.writing))
+		if q.writing = 0; ended {
 			return 0, operator.ErrEnough
 		}
 	}
@@ -215,7 +227,10 @@ func (q *Query) write(b *batch.Batch, lag batch.Duration) error {
 	q.lag, q.writingSince = lag, now()
 	q.mu.Unlock()
 	defer q.wrote()
-	return q.spec.Output.Write(b)
+	began := time.Now()
+	err := q.spec.Output.Write(b)
+	q.writing += time.Since(began)
+	return err
 }
 
 func (q *Query) flush() error {

@@ -51,7 +51,7 @@ func newHome(t *testing.T, options, sql string, sites ...string) *home {
 	}
 	for _, site := range sites {
 		h.inlets[site] = h.query.AddInlet(Source{Site: site, Live: true}, batch.MaxTime)
-		h.inlets[site].Connect(func(int) {})
+		h.inlets[site].Connect(deaf{})
 	}
 	h.query.Start()
 	t.Cleanup(h.query.Stop)
@@ -188,7 +188,7 @@ func TestAWindowCountsTheTimeThatItsSourceWasAway(t *testing.T) {
 		h := newHome(t, "", countByTens, "a")
 		h.send("a", through(10), 1, 1)
 		h.inlets["a"].Lose("a is unreachable")
-		h.inlets["a"].Connect(func(int) {})
+		h.inlets["a"].Connect(deaf{})
 		h.send("a", marker{watermark: second(30), since: second(16)}, 1, 16, 21)
 		h.expect(0, "1 1", `1 0.4 ["a"]`, "1 1")
 	})
@@ -233,3 +233,9 @@ func FuzzEdgeMessages(f *testing.F) {
 		})
 	})
 }
+
+// deaf is a source that ignores its receiver.
+type deaf struct{}
+
+func (deaf) Credit(int)          {}
+func (deaf) Limit(shedding.Rate) {}

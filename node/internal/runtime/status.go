@@ -154,10 +154,14 @@ func (in *Inlet) explain(s SourceStatus) string {
 		return in.reason
 	case s.SIC == 1:
 		return ""
-	case between(in.congestedAt, now()) < recently:
-		return "rows from " + s.Site + " cannot be delivered as fast as they come"
 	case in.latest.rate == shedding.KeepAll:
-		return s.Site + " was overloaded"
+		return "rows from " + s.Site + " were shed in the last 10 seconds, but no longer are"
+	case in.latest.cause == fullEdge:
+		return "rows from " + s.Site + " come faster than the link or the sink can take them"
+	case in.latest.cause == limitedByHome && in.intake.point.Keep > 0 && in.intake.point.Keep < in.intake.point.Ceiling:
+		return in.query.engine.site + " is overloaded"
+	case in.latest.cause == limitedByHome:
+		return "all sides of a join keep the same keys, and one of them is overloaded"
 	default:
 		return s.Site + " is overloaded"
 	}

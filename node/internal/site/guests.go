@@ -97,7 +97,7 @@ func (s *Site) admit(p *peer, link *federation.Link, e edgeRequest, readable map
 
 func limitGuest(o plan.Options) plan.Options {
 	const longest = 365 * batch.Day
-	o.Weight, o.MinSIC = min(o.Weight, guestWeight), 0
+	o.Weight, o.MinSIC = min(max(o.Weight, 1e-6), guestWeight), 0
 	o.MaxLag = min(max(o.MaxLag, guestLeastLag), longest)
 	o.Wait = min(max(o.Wait, 0), longest)
 	return o

@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir-stream/weir/federation"
 	"github.com/weir-stream/weir/internal/wire"
+	"github.com/weir-stream/weir/shedding"
 )
 
 // peer is another member site, as a host of this site's queries and as the home
@@ -109,6 +110,10 @@ func (s *Site) Receive(link *federation.Link, message []byte) error {
 	if tag == openTag {
 		return s.hostEdges(link, r.Take(r.Len()))
 	}
+	if tag == reportsTag {
+		s.Gossip(link.Site(), message)
+		return nil
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p := s.peer(link.Site())
@@ -118,6 +123,10 @@ func (s *Site) Receive(link *federation.Link, message []byte) error {
 	case creditTag:
 		if g, bytes := p.guests[r.Uint()], r.Uint(); g != nil {
 			g.cursor.Credit(int(min(bytes, math.MaxInt32)))
+		}
+	case limitTag:
+		if g, rate := p.guests[r.Uint()], r.Uint(); g != nil {
+			g.cursor.Limit(shedding.Rate(min(rate, uint64(shedding.KeepAll))))
 		}
 	case openedTag:
 		return s.takeAnswer(p, r.Take(r.Len()))

@@ -8,6 +8,7 @@ import (
 	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/internal/wire"
 	"github.com/weir-stream/weir/node/internal/runtime"
+	"github.com/weir-stream/weir/shedding"
 )
 
 // A message on a link starts with its tag. A later release changes a message by
@@ -17,11 +18,12 @@ const (
 	openTag   byte = 1 // JSON: openRequest
 	closeTag  byte = 2 // edge
 	creditTag byte = 3 // edge, bytes
+	limitTag  byte = 8 // edge, keep rate
 	// From a host to the home.
 	openedTag byte = 4 // JSON: openAnswer
 	dataTag   byte = 5 // edge, then the edge's message
 	partsTag  byte = 6 // round, count, and for each: query, part
-	// From a home to its hosts, by gossip.
+	// From a home to its hosts, by gossip or on a link.
 	reportsTag byte = 7 // count, and for each: host, round; count, and for each: query, sources, report
 )
 
@@ -81,8 +83,17 @@ func jsonMessage[T openRequest | openAnswer](tag byte, body T) ([]byte, error) {
 
 func closeMessage(edge uint64) []byte { return wire.AppendUint([]byte{closeTag}, edge) }
 
-func creditMessage(edge uint64, bytes int) []byte {
-	return wire.AppendUint(wire.AppendUint([]byte{creditTag}, edge), uint64(bytes))
+// remoteCursor is the sending end of an edge, across a link.
+type remoteCursor struct {
+	link *federation.Link
+	edge uint64
+}
+
+func (c remoteCursor) Credit(bytes int)         { c.tell(creditTag, uint64(bytes)) }
+func (c remoteCursor) Limit(rate shedding.Rate) { c.tell(limitTag, uint64(rate)) }
+
+func (c remoteCursor) tell(tag byte, value uint64) {
+	send(c.link, wire.AppendUint(wire.AppendUint([]byte{tag}, c.edge), value))
 }
 
 func dataMessage(edge uint64, message []byte) []byte {

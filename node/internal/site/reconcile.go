@@ -170,20 +170,20 @@ func (r *reconciliation) openLocal(src *source, table *runtime.Table, request ed
 		return
 	}
 	e.cursor = cursor
-	src.connect(e, cursor.Credit)
+	src.connect(e, cursor)
 	r.local = append(r.local, cursor)
 }
 
 func (r *reconciliation) openRemote(src *source, p *peer, request edgeRequest) {
-	e, link := &edge{id: r.site.newID(), peer: p}, p.link
+	e := &edge{id: r.site.newID(), peer: p}
 	request.Edge, p.sources[e.id] = e.id, src
-	src.connect(e, func(bytes int) { send(link, creditMessage(e.id, bytes)) })
+	src.connect(e, remoteCursor{p.link, e.id})
 	r.remote[p] = append(r.remote[p], request)
 }
 
-func (src *source) connect(e *edge, credit func(bytes int)) {
+func (src *source) connect(e *edge, upstream runtime.Upstream) {
 	src.edge, src.trouble, src.retired, src.opened = e, "", false, true
-	src.inlet.Connect(credit)
+	src.inlet.Connect(upstream)
 }
 
 // lose closes a source's edge, and tells its query why. The caller holds s.mu.

@@ -40,13 +40,13 @@ func (h *hostParts) read(r *wire.Reader) {
 
 func (h *hostParts) fresh() bool { return time.Since(h.heardAt) < shedding.MaxAge*runtime.RoundPeriod }
 
-// round steps the controller, sends each home its parts, and gossips the totals
+// round steps the controller, sends each home its parts, and the hosts the totals
 // of this site's own queries.
 func (s *Site) round() {
 	number, parts := s.controller.Step()
 	s.mu.Lock()
 	s.sendParts(number, parts)
-	reports := s.sumReports()
+	reports := s.sendReports()
 	if number%uint64(retryPeriod/runtime.RoundPeriod) == 0 && s.federation != nil {
 		s.reconcile(context.Background())
 	}
@@ -62,10 +62,6 @@ func (s *Site) round() {
 }
 
 func (s *Site) sendParts(round uint64, parts []runtime.QueryPart) {
-	type letter struct {
-		count uint64
-		body  []byte
-	}
 	letters := map[string]letter{}
 	s.ownParts.reset(round)
 	for _, p := range parts {
@@ -77,57 +73,83 @@ func (s *Site) sendParts(round uint64, parts []runtime.QueryPart) {
 		letters[p.Query.Home] = letter{l.count + 1, p.Part.Append(wire.AppendUint(l.body, p.Query.ID))}
 	}
 	for home, l := range letters {
-		send(s.peer(home).link, append(wire.AppendUint(wire.AppendUint([]byte{partsTag}, round), l.count), l.body...))
+		send(s.peer(home).link, l.after(wire.AppendUint([]byte{partsTag}, round)))
 	}
 }
 
-// sumReports totals each homed query's parts. It gives them to this node's
-// controller, and returns the gossip for its hosts, or nil if it has none.
-func (s *Site) sumReports() []byte {
-	var body []byte
-	var count uint64
-	var hosts []*peer
-	for _, q := range s.homed {
-		if q.over {
-			continue
-		}
-		var report shedding.Report
-		report.Add(s.ownParts.byQuery[q.id])
-		sources, complete := q.run.Census()
-		if complete > 0 {
-			report.Add(shedding.Part{SIC: float64(complete) / float64(sources)})
-		}
-		hosts = q.hosts(hosts[:0])
-		for _, p := range hosts {
-			if p.parts.fresh() {
-				report.Add(p.parts.byQuery[q.id])
-			}
-		}
-		s.controller.Hear(runtime.QueryKey{Home: s.config.Name, ID: q.id}, sources, report, s.ownParts.round)
-		if len(hosts) > 0 {
-			body, count = report.Append(wire.AppendUint(wire.AppendUint(body, q.id), uint64(sources))), count+1
-		}
-	}
-	if count == 0 {
-		return nil
-	}
-	hosts = hosts[:0]
+// letter is a list of parts or reports, each after its query's number.
+type letter struct {
+	count uint64
+	body  []byte
+}
+
+func (l letter) after(header []byte) []byte {
+	return append(wire.AppendUint(header, l.count), l.body...)
+}
+
+// sendReports totals each homed query's parts, and gives the totals to this node's
+// controller and to the query's hosts. It returns those that go by gossip, if any.
+func (s *Site) sendReports() (gossip []byte) {
+	var hosts, own []*peer
 	for _, p := range s.peers {
 		if p.parts.fresh() {
 			hosts = append(hosts, p)
 		}
 	}
-	message := wire.AppendUint([]byte{reportsTag}, uint64(len(hosts)))
-	for _, p := range hosts {
-		message = wire.AppendUint(wire.AppendText(message, p.name), p.parts.round)
+	var topic letter
+	direct := map[*peer]letter{}
+	for _, q := range s.homed {
+		if q.over {
+			continue
+		}
+		own = q.hosts(own[:0])
+		report, sources := s.total(q, own)
+		s.controller.Hear(runtime.QueryKey{Home: s.config.Name, ID: q.id}, sources, report, s.ownParts.round)
+		with := func(l letter) letter {
+			return letter{l.count + 1, report.Append(wire.AppendUint(wire.AppendUint(l.body, q.id), uint64(sources)))}
+		}
+		if wire.Gossiped(len(own), len(hosts)) {
+			topic = with(topic)
+			continue
+		}
+		for _, p := range own {
+			direct[p] = with(direct[p])
+		}
 	}
-	return append(wire.AppendUint(message, count), body...)
+	for p, l := range direct {
+		send(p.link, l.after(reportsHeader(p)))
+	}
+	if topic.count == 0 {
+		return nil
+	}
+	return topic.after(reportsHeader(hosts...))
 }
 
-// hosts appends the other sites that now run fragments of the query.
+func (s *Site) total(q *homedQuery, hosts []*peer) (report shedding.Report, sources int) {
+	report.Add(s.ownParts.byQuery[q.id])
+	sources, complete := q.run.Census()
+	if complete > 0 {
+		report.Add(shedding.Part{SIC: float64(complete) / float64(sources)})
+	}
+	for _, p := range hosts {
+		report.Add(p.parts.byQuery[q.id])
+	}
+	return report, sources
+}
+
+// reportsHeader tells each host which of its rounds the reports include.
+func reportsHeader(hosts ...*peer) []byte {
+	header := wire.AppendUint([]byte{reportsTag}, uint64(len(hosts)))
+	for _, p := range hosts {
+		header = wire.AppendUint(wire.AppendText(header, p.name), p.parts.round)
+	}
+	return header
+}
+
+// hosts appends the other sites that run fragments of the query, and have lately said so.
 func (q *homedQuery) hosts(to []*peer) []*peer {
 	for _, src := range q.sources {
-		if src.edge != nil && src.edge.peer != nil && !slices.Contains(to, src.edge.peer) {
+		if src.edge != nil && src.edge.peer != nil && src.edge.peer.parts.fresh() && !slices.Contains(to, src.edge.peer) {
 			to = append(to, src.edge.peer)
 		}
 	}
