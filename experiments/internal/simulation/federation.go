@@ -27,6 +27,7 @@ type federation struct {
 
 	keep    []float64         // for each of the world's points
 	reports []shedding.Report // for each query, at its home
+	hosts   []int             // for each query, how many sites but its home it reads
 	buffer  []byte
 
 	ages, aged float64 // the sum and the number of the reports' ages when used
@@ -41,12 +42,14 @@ type site struct {
 	homed     []int              // the queries whose home it is
 	homes     []*link
 	hosts     []*link
-	received  traffic
+	// otherHosts leaves the site itself out of hosts.
+	otherHosts int
+	received   traffic
 }
 
-// traffic counts bytes as they are gossiped, and as they would be if a home sent
-// each host only the reports of the queries that it hosts.
-type traffic struct{ gossiped, direct int }
+// traffic counts bytes as they are sent, and as they would be if every report
+// went on its home's topic.
+type traffic struct{ sent, topicOnly int }
 
 // A link joins a host to the home of some of its queries.
 type link struct {
@@ -75,7 +78,7 @@ func newFederation(s *Scenario, w *world, policy string, seed uint64, trips roun
 	f := &federation{
 		scenario: s, world: w,
 		network: rand.New(rand.NewPCG(seed, networkStream)), noise: rand.New(rand.NewPCG(seed, jitterStream)),
-		keep: make([]float64, len(w.Points)), reports: make([]shedding.Report, len(w.homes)),
+		keep: make([]float64, len(w.Points)), reports: make([]shedding.Report, len(w.homes)), hosts: make([]int, len(w.homes)),
 	}
 	for i, part := range w.split() {
 		p, err := shedding.NewPolicy(policy)
@@ -99,11 +102,14 @@ func newFederation(s *Scenario, w *world, policy string, seed uint64, trips roun
 			if first {
 				l := &link{host: host, home: home}
 				if host != home {
+					home.otherHosts++
 					l.delay = (s.DelayMS + trips.between(places[host.index], places[home.index])/2) / 1000
 				}
 				host.homes, home.hosts = append(host.homes, l), append(home.hosts, l)
 			}
-			host.homes[n].queries = append(host.homes[n].queries, i)
+			if host.homes[n].queries = append(host.homes[n].queries, i); host != home {
+				f.hosts[q]++
+			}
 		}
 	}
 	slices.SortStableFunc(f.sites, func(a, b *site) int { return cmp.Compare(a.beat, b.beat) })
@@ -178,9 +184,9 @@ func (f *federation) sendParts(host *site, now float64) {
 }
 
 // gossip sums the parts that a home has, and sends the totals to its hosts. Each
-// host is charged for the whole message, since they all share one topic.
+// host is charged for all that is on the topic, and for what is sent to it alone.
 func (f *federation) gossip(home *site, now float64) {
-	size := idBytes
+	header, all, onTopic := idBytes, 0, 0
 	for _, q := range home.homed {
 		f.reports[q] = shedding.Report{}
 	}
@@ -192,20 +198,27 @@ func (f *federation) gossip(home *site, now float64) {
 		for k, part := range l.up.last.parts {
 			f.reports[l.host.queries[l.queries[k]]].Add(part)
 		}
-		size += idBytes + f.numberBytes(l.up.last.round)
+		header += idBytes + f.numberBytes(l.up.last.round)
 	}
 	for _, q := range home.homed {
 		f.buffer = f.reports[q].Append(f.buffer[:0])
 		f.reports[q] = shedding.ReadReport(wire.NewReader(f.buffer))
-		size += idBytes + len(f.buffer)
+		if all += idBytes + len(f.buffer); wire.Gossiped(f.hosts[q], home.otherHosts) {
+			onTopic += idBytes + len(f.buffer)
+		}
+	}
+	if onTopic > 0 {
+		onTopic += header
 	}
 	for _, l := range home.hosts {
 		m := message{round: l.up.last.round, parts: make([]shedding.Part, len(l.queries))}
-		m.size = traffic{size, idBytes + f.numberBytes(m.round)}
+		m.size = traffic{onTopic + idBytes + f.numberBytes(m.round), header + all}
 		for k, i := range l.queries {
 			m.parts[k] = shedding.Part(f.reports[l.host.queries[i]])
-			f.buffer = m.parts[k].Append(f.buffer[:0])
-			m.size.direct += idBytes + len(f.buffer)
+			if !wire.Gossiped(f.hosts[l.host.queries[i]], home.otherHosts) {
+				f.buffer = m.parts[k].Append(f.buffer[:0])
+				m.size.sent += idBytes + len(f.buffer)
+			}
 		}
 		f.send(l, &l.down, m, now)
 	}
@@ -231,7 +244,7 @@ func (c *channel) deliver(now float64, round uint64, received *traffic) {
 	for len(c.flying) > 0 && c.flying[0].due <= now {
 		c.last, c.arrived = c.flying[0], round
 		c.flying = slices.Delete(c.flying, 0, 1)
-		received.gossiped += c.last.size.gossiped
-		received.direct += c.last.size.direct
+		received.sent += c.last.size.sent
+		received.topicOnly += c.last.size.topicOnly
 	}
 }

@@ -42,9 +42,9 @@ type ScaleRow struct {
 	BytesMost      float64 `json:"bytes_busiest_node"`
 	QueriesPerNode float64 `json:"queries_per_node"` // that it takes part in
 	BytesPerQuery  float64 `json:"bytes_per_query"`  // BytesPerNode ÷ QueriesPerNode
-	// DirectBytesPerNode is what a node would receive if each home sent it only the
-	// reports of the queries that it hosts, and not the whole topic.
-	DirectBytesPerNode float64 `json:"direct_bytes_per_node"`
+	// TopicOnlyBytesPerNode is what a node would receive if every report went on its
+	// home's topic, and none straight to its hosts.
+	TopicOnlyBytesPerNode float64 `json:"topic_only_bytes_per_node"`
 }
 
 // Scale runs the policies at up to 1,000 sites, and over worse networks. With a
@@ -139,7 +139,7 @@ func (r *ScaleRow) add(t *trial, o *outcome, part float64) {
 	r.Swing += part * o.swing
 	r.ReportAge += part * o.age
 	r.BytesPerNode += part * mean(o.bytes)
-	r.DirectBytesPerNode += part * mean(o.direct)
+	r.TopicOnlyBytesPerNode += part * mean(o.topicOnly)
 	r.BytesMost += part * slices.Max(o.bytes)
 	r.QueriesPerNode += part * mean(o.queries)
 	r.BytesPerQuery = r.BytesPerNode / r.QueriesPerNode

@@ -124,7 +124,7 @@ func TestFairIsStableOnLargerAndWorseNetworks(t *testing.T) {
 		}
 	}
 	small, large, planetLab := result.Sizes[0], result.Sizes[1], result.Sizes[2]
-	if large.DirectBytesPerNode/large.QueriesPerNode > 1.3*small.DirectBytesPerNode/small.QueriesPerNode || planetLab.ReportAge <= large.ReportAge {
+	if large.BytesPerQuery > 1.3*small.BytesPerQuery || planetLab.ReportAge <= large.ReportAge {
 		t.Errorf("%+v", result.Sizes)
 	}
 }

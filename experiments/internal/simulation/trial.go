@@ -31,7 +31,7 @@ type outcome struct {
 	countError float64   // the mean, over queries, of the relative standard error of a second's COUNT
 	age        float64   // of the reports that were used, in rounds
 	bytes      []float64 // received by each site in a second
-	direct     []float64 // the same, if homes sent each host only its own reports
+	topicOnly  []float64 // the same, if every report went on its home's topic
 	queries    []float64 // that each site hosts or is the home of
 
 	// For each phase and round, the 5th percentile of SIC ÷ the optimum's.
@@ -146,8 +146,8 @@ func (m *meter) read(f *federation, o *outcome) {
 				queries += len(l.queries)
 			}
 		}
-		o.bytes = append(o.bytes, float64(s.received.gossiped)/(m.rounds*roundSeconds))
-		o.direct = append(o.direct, float64(s.received.direct)/(m.rounds*roundSeconds))
+		o.bytes = append(o.bytes, float64(s.received.sent)/(m.rounds*roundSeconds))
+		o.topicOnly = append(o.topicOnly, float64(s.received.topicOnly)/(m.rounds*roundSeconds))
 		o.queries = append(o.queries, float64(queries))
 	}
 }
