@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -48,6 +49,7 @@ func experimentCommand() *cli.Command {
 			&cli.StringFlag{Name: "out", Usage: "the `DIR` to write to", DefaultText: "results/NAME"},
 			&cli.Uint64Flag{Name: "seed", Usage: "the seed `N` of all random choices", Value: 1},
 			&cli.DurationFlag{Name: "duration", Usage: "the `TIME` to measure real nodes for, in all", DefaultText: "the experiment's own"},
+			&cli.StringFlag{Name: "scenario", Usage: "the JSON `FILE` that describes the sites to simulate", DefaultText: "18 sites and 300 queries"},
 			shedderFlag("all that are built in"),
 		},
 		Action: experiment,
@@ -72,10 +74,14 @@ func experiment(c *cli.Context) error {
 	}
 	options := experiments.Options{
 		Traces: c.String("traces"), Out: c.String("out"), Seed: c.Uint64("seed"), Duration: c.Duration("duration"),
-		Shedder: c.String("shedder"), Report: os.Stdout, Log: os.Stderr,
+		Shedder: c.String("shedder"), Scenario: c.String("scenario"), Report: os.Stdout, Log: os.Stderr,
 	}
 	if options.Out == "" {
 		options.Out = filepath.Join("results", name)
 	}
-	return experiments.Run(c.Context, name, options)
+	err := experiments.Run(c.Context, name, options)
+	if errors.Is(err, experiments.ErrNoScenario) {
+		return usageError{err}
+	}
+	return err
 }

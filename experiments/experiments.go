@@ -7,6 +7,7 @@ package experiments
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -20,16 +21,21 @@ type Experiment struct {
 	// Shows says in a few words what it measures.
 	Shows string
 
-	run func(ctx context.Context, o Options) error
+	takesScenario bool
+	run           func(ctx context.Context, o Options) error
 }
 
 // List returns the experiments.
 func List() []Experiment {
 	return []Experiment{
-		{"planetlab", "each query's SIC under each policy: 100 queries on three overloaded nodes (6 minutes)", runPlanetLab},
-		{"optimum", "the worst query's SIC beside the optimum, on 3 real nodes and then 18 (3 minutes)", runOptimum},
-		{"overload", "delay, memory and rows processed on one node at up to 100 times its capacity (3 minutes)", runOverload},
-		{"overhead", "the CPU of SIC accounting when nothing is shed, and of idle queries (3 minutes)", runOverhead},
+		{"planetlab", "each query's SIC under each policy: 100 queries on three overloaded nodes (6 minutes)", false, runPlanetLab},
+		{"optimum", "the worst query's SIC beside the optimum, on 3 real nodes and then 18 (3 minutes)", false, runOptimum},
+		{"overload", "delay, memory and rows processed on one node at up to 100 times its capacity (3 minutes)", false, runOverload},
+		{"overhead", "the CPU of SIC accounting when nothing is shed, and of idle queries (3 minutes)", false, runOverhead},
+		{"fairness", "each policy beside the exact optimum, and after steps in load, on 18 simulated sites", true, runFairness},
+		{"scalability", "stability and gossip at up to 1,000 simulated sites, and the time of a round", true, runScalability},
+		{"accuracy", "SIC against the error of six queries' results, on four kinds of data", false, runAccuracy},
+		{"margins", "the bias of estimates, and how often MARGIN holds the true value", false, runMargins},
 	}
 }
 
@@ -42,17 +48,25 @@ type Options struct {
 	Seed uint64
 	// Duration, if set, is how long to measure real nodes for, in all.
 	Duration time.Duration
-	// Shedder, if set, is the one policy to measure.
+	// Shedder, if set, is the one policy to measure. The simulator runs it beside the built-in ones.
 	Shedder string
+	// Scenario, if set, is the file that describes the federation to simulate.
+	Scenario string
 	// Report takes a copy of the report, and Log what is going on.
 	Report, Log io.Writer
 }
+
+// ErrNoScenario is wrapped by the error for a scenario that an experiment has no use for.
+var ErrNoScenario = errors.New("takes no --scenario: only fairness and scalability do")
 
 // Run runs an experiment, and writes summary.json, report.md and its plots.
 func Run(ctx context.Context, name string, o Options) error {
 	for _, e := range List() {
 		if e.Name != name {
 			continue
+		}
+		if o.Scenario != "" && !e.takesScenario {
+			return fmt.Errorf("experiment %s %w", name, ErrNoScenario)
 		}
 		if err := os.MkdirAll(o.Out, 0o750); err != nil {
 			return fmt.Errorf("cannot create the folder for results (%w): choose another with --out", err)

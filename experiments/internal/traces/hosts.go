@@ -20,6 +20,10 @@ import (
 // Steps is the length of a host's trace: a day, at one reading every five minutes.
 const Steps = 288
 
+// Credit says where the readings of Hosts come from.
+const Credit = "CPU from the PlanetLab CoMon traces of 3 March 2011 (Park and Pai; extracted by Beloglazov and Buyya). " +
+	"They hold no memory, so each host has that of one machine in Bitbrains' trace GWA-T-12, from the Grid Workloads Archive."
+
 const (
 	planetLabDay = "planetlab/20110303"
 	// A slice has one virtual machine on a host, so its files are all of different hosts.
