@@ -38,6 +38,8 @@ var steps = []string{
 		"ON a.window_end = b.window_end AND a.k = b.k",
 	"SELECT k, LAG(v) OVER (PARTITION BY k ORDER BY ts, v) AS v, ts FROM A",
 	"SELECT k, SUM(v) OVER (PARTITION BY ts) AS v, ts FROM A",
+	"SELECT k, LAG(v) OVER (PARTITION BY k, window_start ORDER BY ts, v) AS v, ts FROM TUMBLE(A, ts, INTERVAL '#' SECOND)",
+	"SELECT k, RANK() OVER (PARTITION BY window_start ORDER BY v) AS v, window_end AS ts FROM TUMBLE(A, ts, INTERVAL '#' SECOND)",
 	"SELECT k, n AS v, ts FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY k ORDER BY ts, v) AS n FROM A STOP) WHERE n < #",
 	"SELECT k, v, END AS ts FROM (SELECT *, window_time, ROW_NUMBER() OVER (PARTITION BY window_start ORDER BY v, k) AS n " +
 		"FROM TUMBLE(A, ts, INTERVAL '3' SECOND) STOP) WHERE n <= #",

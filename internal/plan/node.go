@@ -156,6 +156,9 @@ type Rank struct {
 	Limit int64 `json:"limit"`
 	// Number appends each row's place, from 1.
 	Number bool `json:"number,omitempty"`
+	// Sampled lists the columns by whose hash a window's rows were sampled. A
+	// partition then comes out only if it cannot have lost a row.
+	Sampled []int `json:"sampled,omitempty"`
 }
 
 // Limit passes Count rows after the first Offset, and then ends its input.
@@ -173,6 +176,9 @@ type Over struct {
 	// so rows leave as it passes them. Otherwise they wait for the input's end.
 	ByTime bool       `json:"by_time,omitempty"`
 	Calls  []OverCall `json:"calls"`
+	// Extent, if set with ByTime, is the most by which the times of one partition
+	// differ, so that a partition is forgotten that long after its last row.
+	Extent *batch.Duration `json:"extent,omitempty"`
 }
 
 // OverCall is row_number, rank, dense_rank, lag (value, literal offset and

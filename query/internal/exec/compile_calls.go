@@ -89,7 +89,7 @@ func (c *compiler) aggregate(n *plan.Aggregate, in stream) (stream, error) {
 		}
 		if len(n.SampledKeys) > 0 {
 			s.gate, err = newGate(c.env, n.SampledKeys, keyTypes)
-			s.keyColumns, s.complete = batch.New(keyTypes).Columns, true
+			s.keyColumns, s.rates, s.complete = batch.New(keyTypes).Columns, map[batch.Span]float64{}, true
 		}
 		return in.then(s, &s.link, types), err
 	}
@@ -167,6 +167,11 @@ func (c *compiler) over(n *plan.Over, in stream) (s stream, err error) {
 	}
 	if !expires {
 		o.reach = -1
+	}
+	if n.Extent != nil {
+		if o.reach = *n.Extent; !n.ByTime || o.reach < 0 || o.reach > maxLength {
+			return stream{}, errors.New("only partitions in order of time can end, and within 10,000 years")
+		}
 	}
 	o.keys, o.batch = state.NewKeys(o.keyer.types), batch.New(types)
 	in.sampling, in.updates = max(in.sampling, accum.Clustered), nil

@@ -190,6 +190,11 @@ func (c *compiler) rank(n *plan.Rank, in stream) (s stream, err error) {
 	if err = errors.Join(err, checkOrder(n.Order, in.types)); err == nil && n.Window != nil {
 		err = checkTimes(in.types, n.Window.Start, n.Window.End)
 	}
+	if err == nil && len(n.Sampled) > 0 {
+		if r.gate, err = newGate(c.env, n.Sampled, in.types); n.Window == nil {
+			err = errors.New("a ranking can be sampled only if it has a window")
+		}
+	}
 	for column := range in.types {
 		r.order = append(r.order, plan.SortKey{Column: column})
 	}

@@ -123,3 +123,15 @@ func (g *gate) unmatched(held *batch.Batch, rows []int32) []int32 {
 	}
 	return sure
 }
+
+// partition reports whether some rows of one key are all that it had, at the
+// given lowest rate, and changes their weights to suit.
+func (g *gate) partition(held *batch.Batch, rows []int32, least float64) bool {
+	if !ranksBelow(g.of(held.Columns, rows[:1], true)[0], least) {
+		return false
+	}
+	for _, row := range rows {
+		held.Weights[row] = 1 / least
+	}
+	return true
+}

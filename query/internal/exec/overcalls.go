@@ -89,8 +89,12 @@ func keepValue(to *batch.Vector, i int32, from *batch.Vector, text *state.Texts)
 	}
 }
 
-// forget is never called, since a partition with a LAG is never idle.
-func (*lag) forget(int32) {}
+func (l *lag) forget(partition int32) {
+	for _, row := range l.recent[partition] {
+		l.values.Remove(row)
+	}
+	l.recent[partition] = l.recent[partition][:0]
+}
 
 func (l *lag) bytes() int { return l.values.Bytes() + 24*len(l.recent) }
 

@@ -179,13 +179,21 @@ func TestIntervalJoinEqualsNestedLoops(t *testing.T) {
 		lower := batch.Duration(random.IntN(30) - 20)
 		n.Interval = &plan.JoinInterval{Lower: lower, Upper: lower + batch.Duration(random.IntN(30))}
 		lefts, rights := withoutLate(inputs[0]), withoutLate(inputs[1])
+		for _, l := range inputs[0] {
+			if n.Outer && l.values[colTime].Null {
+				lefts = append(lefts, l)
+			}
+		}
 		want := referenceJoin(lefts, rights, tableWidth, n.Outer, func(l, r row) bool {
-			return r.time() >= l.time().Add(lower) && r.time() <= l.time().Add(n.Interval.Upper) && match(l, r)
+			return !l.values[colTime].Null && r.time() >= l.time().Add(lower) && r.time() <= l.time().Add(n.Interval.Upper) && match(l, r)
 		})
 		r := start(t, queryOf(above(plan.Node{Join: n}, read(0), read(1)), 2))
 		sameRows(t, r.feed(random, true, inputs...), want)
 		expectDropped(r, int64(len(inputs[0])+len(inputs[1])-len(lefts)-len(rights)))
 		for i, joined := range r.out.rows {
+			if joined.values[colTime].Null {
+				continue
+			}
 			if other := joined.values[tableWidth]; joined.time() < r.out.behind[i] || !other.Null && batch.Time(other.Int) < r.out.behind[i] {
 				t.Fatalf("%s came after the watermark %d", describe(joined), r.out.behind[i])
 			}

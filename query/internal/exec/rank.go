@@ -24,6 +24,8 @@ type rank struct {
 	changed changes
 	// snapshots says that the input starts afresh after each flush.
 	snapshots bool
+	// gate is set if rows were sampled by key.
+	gate *gate
 
 	batch        *batch.Batch
 	sorted, rows []int32
@@ -135,7 +137,14 @@ func (r *rank) send(span batch.Span, k *ranking) error {
 		partitions = state.Sequence(len(k.best))
 	}
 	rows.Span = span
+	least := 1.0
+	if r.gate != nil {
+		least = r.gate.leastKeep(span)
+	}
 	for _, partition := range partitions {
+		if least < 1 && !r.gate.partition(rows, k.best[partition], least) {
+			continue
+		}
 		r.sorted = append(r.sorted[:0], k.best[partition]...)
 		slices.SortFunc(r.sorted, func(i, j int32) int { return r.order.compare(rows, i, rows, j) })
 		for place := r.offset; place < int64(len(r.sorted)); place++ {

@@ -37,12 +37,16 @@ type sessions struct {
 	gate       *gate
 	keyColumns []*batch.Vector
 	whole      []int32
+	rates      map[batch.Span]float64
 }
 
 type session struct {
 	batch.Span
 	// key is -1 once the session has become part of another.
 	key int32
+	// least is the lowest keep rate that the session had met by the time checked.
+	least   float64
+	checked batch.Time
 }
 
 func (s *sessions) Push(b *batch.Batch) error {
@@ -74,7 +78,7 @@ func (s *sessions) charge() error {
 	if s.ends.Len() == 0 {
 		return s.meter.set(0)
 	}
-	return s.meter.set(s.keys.Bytes() + s.states.Bytes() + 80*s.ends.Len())
+	return s.meter.set(s.keys.Bytes() + s.states.Bytes() + 96*s.ends.Len())
 }
 
 func (s *sessions) dropLate(b *batch.Batch, rows []int32) error {
@@ -107,7 +111,7 @@ func (s *sessions) place(b *batch.Batch, row, key int32) error {
 		to++
 	}
 	if from == to {
-		list = slices.Insert(list, from, s.start(session{batch.Span{Start: t, End: t + s.gap}, key}))
+		list = slices.Insert(list, from, s.start(session{Span: batch.Span{Start: t, End: t + s.gap}, key: key, least: 1, checked: t}))
 	} else if to > from+1 {
 		if err := s.addWaiting(); err != nil {
 			return err
@@ -140,6 +144,7 @@ func (s *sessions) absorb(into, from int32) {
 	s.states.Merge(s.one[:], s.states, s.other[:])
 	s.states.Clear(s.other[:])
 	s.all[into].cover(s.all[from].Span)
+	s.all[into].least = min(s.all[into].least, s.all[from].least)
 	s.all[from].key = -1
 }
 
@@ -166,6 +171,7 @@ func (s *sessions) Advance(p operator.Progress) error {
 			case s.all[id].key < 0:
 				s.free = append(s.free, id)
 			case s.all[id].End > at:
+				s.remember(&s.all[id], at)
 				s.ends.Push(s.all[id].End, id)
 			default:
 				s.ids = append(s.ids, id)
@@ -220,29 +226,4 @@ func (s *sessions) spanOf(ids []int32) (span batch.Span) {
 		span = hull(span, s.all[id].Span)
 	}
 	return span
-}
-
-// admit returns the closed sessions that cannot have lost a row, and gives the
-// output their weights.
-func (s *sessions) admit() []int32 {
-	s.batch.Weight, s.batch.Weights = 1, s.batch.Weights[:0]
-	if s.gate == nil || s.leastKeep(s.spanOf(s.ids)) == 1 {
-		return s.ids
-	}
-	s.keys.Columns(s.keysOf(s.ids), s.keyColumns)
-	s.whole = s.whole[:0]
-	for i, hash := range s.gate.of(s.keyColumns, state.Sequence(len(s.ids)), true) {
-		if least := s.leastKeep(s.all[s.ids[i]].Span); ranksBelow(hash, least) {
-			s.whole, s.batch.Weights = append(s.whole, s.ids[i]), append(s.batch.Weights, 1/least)
-		}
-	}
-	if len(s.whole) > 0 {
-		foldWeights(s.batch)
-	}
-	return s.whole
-}
-
-// leastKeep adds the gap before a span, which already holds the gap after it.
-func (s *sessions) leastKeep(span batch.Span) float64 {
-	return s.gate.leastKeep(batch.Span{Start: span.Start - s.gap, End: span.End})
 }

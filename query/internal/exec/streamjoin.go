@@ -88,6 +88,21 @@ func (j *streamJoin) dropLate(side int, b *batch.Batch, rows []int32) ([]int32, 
 	if j.interval == nil {
 		return rows, nil
 	}
+	if times := b.Columns[j.sides[side].time]; side == left && j.outer && times.HasNulls() {
+		// A row with no time matches nothing, which an outer join must report.
+		j.timely = j.timely[:0]
+		for _, row := range rows {
+			if times.IsNull(int(row)) {
+				j.lonely = append(j.lonely, row)
+			} else {
+				j.timely = append(j.timely, row)
+			}
+		}
+		if err := j.sendLonely(&j.incoming); err != nil {
+			return nil, err
+		}
+		rows = j.timely
+	}
 	var err error
 	j.timely, err = inTime(j.timely[:0], b, rows, j.sides[side].time, j.progress.watermarks[side], j.env)
 	return j.timely, err

@@ -235,12 +235,14 @@ func (c *cutter) extend(s *strand, r *relation, wanted set) {
 	case rankOp:
 		rank := r.rank
 		rank.Partition, rank.Order = convert(rank.Partition, s.at), s.order(rank.Order)
+		rank.Sampled = convert(rank.Sampled, s.at)
 		if r.bounds != nil {
 			rank.Window = new(s.bounds(r.bounds.columns()))
 		}
 		s.then(plan.Node{Rank: &rank}, r.made...)
 	default:
 		over := plan.Over{Partition: convert(r.over.Partition, s.at), Order: s.order(r.over.Order), ByTime: r.over.ByTime}
+		over.Extent = r.over.Extent
 		var made []id
 		for i, call := range r.over.Calls {
 			if wanted[r.made[i]] {

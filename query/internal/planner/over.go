@@ -243,13 +243,24 @@ func (b *binder) settleOver(r *relation) error {
 	}
 	switch {
 	case time != none:
-		over.ByTime = true
+		over.ByTime, over.Extent = true, extent(over.Partition, window, time)
 		return b.follow(input, time, demand{exact: true, byRow: true}, r.place)
 	case r.live && r.onlyNumbers():
 		return r.place.errorf("on live input ROW_NUMBER needs ORDER BY the table's time or _time, ascending, " +
 			"or a window in PARTITION BY, or an outer condition such as WHERE n <= 10")
 	case r.live:
 		return r.place.errorf("on live input OVER needs ORDER BY the table's time, _time or window_end, ascending, or a window in PARTITION BY")
+	}
+	return nil
+}
+
+// extent returns how far apart the times of one partition can be, if that is known.
+func extent(partition []id, window *bounds, time id) *batch.Duration {
+	switch {
+	case slices.Contains(partition, time) || window != nil && time == window.end && window.Kind != plan.Session:
+		return new(batch.Duration(0))
+	case window != nil && window.regular() && time == window.Time:
+		return new(demandOf(window.Window).reach)
 	}
 	return nil
 }

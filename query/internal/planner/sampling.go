@@ -7,9 +7,11 @@ import (
 	"github.com/weir-stream/weir/internal/plan"
 )
 
-// sessionHistory is how long a session may last and still be judged by the keep
-// rates of its own time.
+// sessionHistory is how long the runtime keeps rates for a session, besides its
+// gaps. One that lasts longer takes note of them as it goes.
 const sessionHistory = 4096 * batch.Second
+
+const renumbered = "ROW_NUMBER would give a shed row's place to another, unless PARTITION BY has a window and a key of the table"
 
 // sampling is how a query sheds.
 type sampling struct {
@@ -20,15 +22,16 @@ type sampling struct {
 	keyed []keyedPart
 }
 
-// keyedPart is a join or a session, and the key by which all below it is sampled.
+// keyedPart is a join, a session or a ranking, and the key by which all below it is sampled.
 type keyedPart struct {
 	root *relation
 	keys []trail
 	// salt is the start of a tumbling window, or empty.
 	salt trail
-	// sessionKeys says which of a session's keys are in keys.
-	sessionKeys []int
-	gap         batch.Duration
+	// chosen names the same for a root that is no join: the places among a
+	// session's keys, or the columns of a ranking.
+	chosen []int
+	gap    batch.Duration
 }
 
 // chooseSampling decides how a settled query sheds, and marks its relations.
@@ -59,8 +62,10 @@ func (b *binder) findKeyed(r *relation, parts *[]keyedPart) (obstacle string) {
 		part, obstacle = b.keyedJoin(r)
 	case r.op == overOp && !r.onlyNumbers():
 		return "OVER computes each row from earlier ones, so a shed row would spoil results long after the overload"
-	case r.op == overOp || r.op == rankOp && r.rank.Number && r.raw():
-		return "ROW_NUMBER would give a shed row's place to another"
+	case r.op == overOp:
+		return renumbered
+	case r.op == rankOp && r.rank.Number && r.raw():
+		part, obstacle = b.keyedRank(r)
 	default:
 		for _, input := range r.inputs {
 			if obstacle = b.findKeyed(input, parts); obstacle != "" {
@@ -100,7 +105,7 @@ func (b *binder) keyedSession(r, session *relation) (part keyedPart, obstacle st
 	part = keyedPart{root: r, gap: session.bounds.Size}
 	for i, key := range r.aggregate.Keys {
 		if t := b.trailOf(r.inputs[0], key); t.isKey() {
-			part.keys, part.sessionKeys = append(part.keys, t), append(part.sessionKeys, i)
+			part.keys, part.chosen = append(part.keys, t), append(part.chosen, i)
 		}
 	}
 	switch time := b.trailOf(session.inputs[0], b.ref(session.bounds.Time)); {
@@ -110,6 +115,26 @@ func (b *binder) keyedSession(r, session *relation) (part keyedPart, obstacle st
 		obstacle = "shedding could split a session, since it has no key that comes from the table's own columns"
 	}
 	return part, obstacle
+}
+
+func (b *binder) keyedRank(r *relation) (part keyedPart, obstacle string) {
+	part.root = r
+	for _, key := range r.rank.Partition {
+		if t := b.trailOf(r.inputs[0], b.ref(key)); t.isKey() {
+			part.keys, part.chosen = append(part.keys, t), append(part.chosen, key)
+		}
+	}
+	if len(part.keys) == 0 || r.bounds == nil {
+		return part, renumbered
+	}
+	window := b.trailOf(r.inputs[0], b.ref(r.bounds.start))
+	if !window.isWindowOfClock() {
+		return part, renumbered
+	}
+	if window.isTumbling() {
+		part.salt, part.chosen = window, append(part.chosen, r.bounds.start)
+	}
+	return part, ""
 }
 
 func (b *binder) keyedJoin(r *relation) (part keyedPart, obstacle string) {
@@ -139,16 +164,16 @@ func (b *binder) keyedJoin(r *relation) (part keyedPart, obstacle string) {
 // tellsUnmatched reports whether the keep rates within a join's window are all
 // those at which a match could have been shed.
 func (b *binder) tellsUnmatched(r *relation) bool {
-	if r.join.Windows == nil {
-		return false
-	}
-	t := b.trailOf(r, b.ref(r.join.Windows.Left.Start))
-	return t.isClock() && !slices.ContainsFunc(t, func(m mention) bool { return m.at.op == scanOp && m.window == nil })
+	return r.join.Windows != nil && b.trailOf(r, b.ref(r.join.Windows.Left.Start)).isWindowOfClock()
 }
 
 func (p keyedPart) mark() {
 	isSession := p.root.op == aggregateOp
-	p.root.aggregate.SampledKeys = p.sessionKeys
+	if isSession {
+		p.root.aggregate.SampledKeys = p.chosen
+	} else if p.root.op == rankOp {
+		p.root.rank.Sampled = p.chosen
+	}
 	for _, m := range slices.Concat(append(p.keys, p.salt)...) {
 		if m.at.op == joinOp {
 			m.at.join.Sampled = append(m.at.join.Sampled, m.value.Column)
@@ -156,7 +181,7 @@ func (p keyedPart) mark() {
 		}
 		s := m.at.scan
 		if s.sample == nil {
-			s.sample = &plan.Sample{Hash: plan.KeyHash, GroupNulls: isSession}
+			s.sample = &plan.Sample{Hash: plan.KeyHash, GroupNulls: p.root.op != joinOp}
 		}
 		if m.window != nil {
 			s.sample.Salt = new(*m.window)

@@ -40,6 +40,10 @@ func (t trail) isClock() bool {
 	})
 }
 
+func (t trail) isWindowOfClock() bool {
+	return t.isClock() && t.atEachScan(func(m mention) bool { return m.window != nil })
+}
+
 func (t trail) isTumbling() bool {
 	return t.atEachScan(func(m mention) bool { return m.window != nil && m.window.Kind == plan.Tumble && m.value.IsColumn() })
 }
