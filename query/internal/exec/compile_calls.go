@@ -58,11 +58,7 @@ func (c *compiler) aggregate(n *plan.Aggregate, in stream) (stream, error) {
 	if err != nil {
 		return stream{}, err
 	}
-	session := n.Window != nil && n.Window.Kind == plan.Session
-	if len(n.Unit) > 0 && (session || n.Phase != plan.Whole) || len(n.SampledKeys) > 0 && !session || in.sampling == accum.ByKey && n.Phase != plan.Whole {
-		return stream{}, errors.New("this kind of aggregate cannot be sampled by key")
-	}
-	if err := checkColumns(in.types, n.Unit...); err != nil {
+	if err := checkSampling(n, in); err != nil {
 		return stream{}, err
 	}
 	if n.Window != nil {
@@ -79,7 +75,7 @@ func (c *compiler) aggregate(n *plan.Aggregate, in stream) (stream, error) {
 	}
 	r.batch = batch.New(types)
 
-	if w := n.Window; session && n.Phase == plan.Whole {
+	if w := n.Window; w != nil && w.Kind == plan.Session && n.Phase == plan.Whole {
 		if w.Size <= 0 || w.Size > maxLength {
 			return stream{}, errors.New("a session's gap must be above zero and under 10,000 years")
 		}
@@ -107,6 +103,14 @@ func (c *compiler) aggregate(n *plan.Aggregate, in stream) (stream, error) {
 		in.updates = a
 	}
 	return in.then(a, &a.link, types), err
+}
+
+func checkSampling(n *plan.Aggregate, in stream) error {
+	session := n.Window != nil && n.Window.Kind == plan.Session
+	if len(n.Unit) > 0 && (session || n.Phase != plan.Whole) || len(n.SampledKeys) > 0 && !session {
+		return errors.New("this kind of aggregate cannot be sampled by key")
+	}
+	return checkColumns(in.types, n.Unit...)
 }
 
 // bind checks an aggregate against its input, and returns what reads its keys.

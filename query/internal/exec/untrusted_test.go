@@ -145,8 +145,12 @@ func FuzzFragment(f *testing.F) {
 	for calls := range slices.Chunk(everyCall(f), 4) {
 		roots = append(roots, twoPhase(plan.Aggregate{Window: hop, Keys: []plan.Expr{col(colName)}, Calls: calls}, filtered, 1).Fragments[0].Root)
 	}
-	for _, root := range roots {
-		seed, err := json.Marshal(fragmentOf(root))
+	keyed := sampled(col(colName), *scalar(f, "/", col(colInt), col(colID)))
+	keyed.Sample.Salt = tumble(10)
+	for _, root := range append(roots, above(keyed, read(0))) {
+		fragment := fragmentOf(root)
+		fragment.Scan.Keyed = root.Sample != nil
+		seed, err := json.Marshal(fragment)
 		must(f, err)
 		f.Add(seed)
 	}
@@ -155,8 +159,9 @@ func FuzzFragment(f *testing.F) {
 		if json.Unmarshal(data, &fragment) != nil {
 			return
 		}
-		out := &collector{t: t}
-		in, types, err := Fragment(&fragment, smallEnv(), out)
+		out, env := &collector{t: t}, smallEnv()
+		env.Keep = 0.5
+		in, types, err := Fragment(&fragment, env, out)
 		if err != nil {
 			return
 		}
