@@ -8,8 +8,9 @@ build:
 demo: build
 	@bin/weir demo
 
+# The end-to-end tests run bin/weir, which the test cache cannot see.
 test: build
-	go test ./...
+	go test -count=1 ./...
 
 lint:
 	go vet ./...

@@ -98,9 +98,13 @@ func sqlFlag() cli.Flag {
 	return &cli.StringFlag{Name: "execute", Aliases: []string{"e"}, Usage: "the statements, as `SQL` and not in a file"}
 }
 
+func formatFlag() cli.Flag {
+	return &cli.StringFlag{Name: "format", Usage: "`table`, jsonl or csv", DefaultText: "a table on a terminal, and jsonl in a pipe"}
+}
+
 func formatFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.StringFlag{Name: "format", Usage: "`table`, jsonl or csv", DefaultText: "a table on a terminal, and jsonl in a pipe"},
+		formatFlag(),
 		&cli.BoolFlag{Name: "no-formula-guard", Usage: "in CSV, leave text that a spreadsheet would run as it is", DisableDefaultText: true},
 	}
 }
@@ -111,7 +115,7 @@ func chosenFormat(c *cli.Context) (string, error) {
 		if _, err := format.ParseStyle(c.String("format")); err != nil {
 			return "", usageError{err}
 		}
-		return c.String("format"), nil
+		return strings.ToLower(c.String("format")), nil
 	case isTerminal(os.Stdout):
 		return "table", nil
 	default:

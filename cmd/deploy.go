@@ -115,7 +115,7 @@ func tail(c *cli.Context) error {
 	if c.IsSet("from") {
 		options.Set("from", strconv.FormatUint(c.Uint64("from"), 10))
 	}
-	if err := connect(c).Tail(c.Context, c.Args().First(), options, os.Stdout); !errors.Is(c.Context.Err(), context.Canceled) {
+	if err := connect(c).Tail(c.Context, c.Args().First(), options, os.Stdout); !errors.Is(c.Err(), context.Canceled) {
 		return err
 	}
 	return nil

@@ -11,26 +11,35 @@ import (
 	"github.com/weir-stream/weir/internal/client"
 )
 
-// listCommand returns a command that prints a list from the node, as a table or as JSON.
+// listCommand returns a command that prints a list from the node, in any format.
 func listCommand[T any](name, usage string, fetch func(*client.Client, context.Context) ([]T, error), header []string, rows func(T) [][]string) *cli.Command {
 	return &cli.Command{
 		Name:  name,
 		Usage: usage,
-		Flags: clientFlags(jsonFlag()),
+		Flags: clientFlags(jsonFlag(), formatFlag()),
 		Action: func(c *cli.Context) error {
 			if err := wantArguments(c, 0); err != nil {
 				return err
 			}
-			list, err := fetch(connect(c), c.Context)
+			style, err := chosenFormat(c)
 			if err != nil {
 				return err
 			}
-			if c.Bool("json") {
+			list, err := fetch(connect(c), c.Context)
+			switch {
+			case err != nil:
+				return err
+			case c.Bool("json"):
 				return printJSON(list)
+			case style != "table" && style != "csv":
+				return printJSONLines(list)
 			}
 			table := [][]string{header}
 			for _, item := range list {
 				table = append(table, rows(item)...)
+			}
+			if style == "csv" {
+				return printCSV(table)
 			}
 			return printTable(table)
 		},

@@ -88,6 +88,10 @@ func onUsageError(c *cli.Context, err error, _ bool) error {
 		}
 		return usagef("there is no flag --%s%s (see %s --help)", name, suggest.Hint("--"+name, names), c.Command.HelpName)
 	}
+	if strings.HasSuffix(err.Error(), ": parse error") {
+		return usagef("%s: a time needs its unit, as in 30s, and a number only digits (see %s --help)",
+			strings.TrimSuffix(err.Error(), ": parse error"), c.Command.HelpName)
+	}
 	return usagef("%w (see %s --help)", err, c.Command.HelpName)
 }
 
@@ -95,7 +99,7 @@ func exitStatus(err error) int {
 	_, isUsage := errors.AsType[usageError](err)
 	_, isSQL := errors.AsType[*query.Error](err)
 	refusal, isRefusal := errors.AsType[*client.Error](err)
-	if isUsage || isSQL || isRefusal && refusal.Line > 0 {
+	if errors.Is(err, client.ErrBadAddress) || isUsage || isSQL || isRefusal && refusal.Line > 0 {
 		return exitUsage
 	}
 	return exitFailure

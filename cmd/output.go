@@ -13,6 +13,9 @@ import (
 	"unicode"
 
 	"golang.org/x/term"
+
+	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/format"
 )
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
@@ -45,6 +48,37 @@ func printJSON[T any](value T) error {
 		encoder.SetIndent("", "  ")
 	}
 	return encoder.Encode(value)
+}
+
+func printJSONLines[T any](values []T) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetEscapeHTML(false)
+	for _, value := range values {
+		if err := encoder.Encode(value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// printCSV prints rows of text under the first, through the writer that guards results against formulas.
+func printCSV(rows [][]string) error {
+	var columns []batch.Column
+	for _, title := range rows[0] {
+		columns = append(columns, batch.Column{Name: strings.ReplaceAll(strings.ToLower(title), " ", "_"), Type: batch.Text})
+	}
+	writer := format.NewWriter(os.Stdout, format.CSV, columns, format.WriterOptions{})
+	for _, row := range rows[1:] {
+		b := batch.New(batch.Types(columns))
+		for i, cell := range row {
+			b.Columns[i].Append(batch.Value{Text: cell, Null: cell == ""})
+		}
+		b.Rows = 1
+		if err := writer.Write(b); err != nil {
+			return err
+		}
+	}
+	return writer.Flush()
 }
 
 func printTable(rows [][]string) error {

@@ -21,6 +21,17 @@ import (
 func TestSharedCases(t *testing.T) {
 	t.Parallel()
 	paths, _ := filepath.Glob(filepath.Join(testenv.Shared(t, "cases"), "*.txtar"))
+	runCases(t, paths)
+}
+
+func TestOwnCases(t *testing.T) {
+	t.Parallel()
+	paths, _ := filepath.Glob("testdata/cases/*.txtar")
+	runCases(t, paths)
+}
+
+func runCases(t *testing.T, paths []string) {
+	t.Helper()
 	if len(paths) == 0 {
 		t.Fatal("there are no cases")
 	}

@@ -63,26 +63,32 @@ func TestThreeSitesEqualOneProcess(t *testing.T) {
 			}
 			deploy(t, b, script.String())
 			for name, sql := range exactQueries {
-				want := sortedLines(succeed(t, alone, "run", "-e", fmt.Sprintf(table, "")+sql))
-				tailed := succeed(t, alone, "tail", name, "--from", "0", "--api", b.API)
-				got := sortedLines(regexp.MustCompile(`,"_seq":\d+`).ReplaceAllString(tailed, ""))
-				if len(want) < 10 || !slices.Equal(got, want) {
-					t.Errorf("%s: %d rows from three sites differ from the %d from one process", name, len(got), len(want))
-				}
-				if whole := regexp.MustCompile(`"_sic":1(\.0)?,"_seq"`).FindAllString(tailed, -1); len(whole) != len(got) {
-					t.Errorf("%s: only %d of %d rows have a _sic of 1", name, len(whole), len(got))
-				}
-				q := status(t, b, name)
-				for _, source := range q.Sources {
-					if source.Offered == 0 || source.Kept != source.Offered || source.Shed+source.Late+source.Missed != 0 {
-						t.Errorf("%s: %+v", name, source)
-					}
-				}
-				if q.State != "finished" || q.SIC != 1 || q.Reason != "" {
-					t.Errorf("%s: %+v", name, q)
-				}
+				compareFinished(t, b, name, succeed(t, alone, "run", "-e", fmt.Sprintf(table, "")+sql))
 			}
 		})
+	}
+}
+
+// compareFinished checks that a query gives what one process printed, and lost nothing.
+func compareFinished(t *testing.T, home *cluster.Node, name, alone string) {
+	t.Helper()
+	want := sortedLines(alone)
+	tailed := succeed(t, "", "tail", name, "--from", "0", "--api", home.API)
+	got := sortedLines(regexp.MustCompile(`,"_seq":\d+`).ReplaceAllString(tailed, ""))
+	if len(want) < 10 || !slices.Equal(got, want) {
+		t.Errorf("%s: %d rows from three sites differ from the %d from one process", name, len(got), len(want))
+	}
+	if whole := regexp.MustCompile(`"_sic":1(\.0)?,"_seq"`).FindAllString(tailed, -1); len(whole) != len(got) {
+		t.Errorf("%s: only %d of %d rows have a _sic of 1", name, len(whole), len(got))
+	}
+	q := status(t, home, name)
+	for _, source := range q.Sources {
+		if source.Offered == 0 || source.Kept != source.Offered || source.Shed+source.Late+source.Missed != 0 {
+			t.Errorf("%s: %+v", name, source)
+		}
+	}
+	if q.State != "finished" || q.SIC != 1 || q.Reason != "" {
+		t.Errorf("%s: %+v", name, q)
 	}
 }
 

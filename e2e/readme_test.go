@@ -61,7 +61,7 @@ func TestReadmeWalkthrough(t *testing.T) {
 			t.Errorf("the last block lacks %s:\n%s", want, blocks[3])
 		}
 	}
-	if tables := regexp.MustCompile(`(?m)^cpu +(lima|oslo|pune) `).FindAllString(blocks[3], -1); len(tables) != 3 {
+	if tables := regexp.MustCompile(`"name":"cpu","site":"(lima|oslo|pune)"`).FindAllString(blocks[3], -1); len(tables) != 3 {
 		t.Errorf("lima did not get its tables back:\n%s", blocks[3])
 	}
 }
@@ -69,7 +69,7 @@ func TestReadmeWalkthrough(t *testing.T) {
 func listedSICs(t *testing.T, output string) []float64 {
 	t.Helper()
 	var sics []float64
-	for _, match := range regexp.MustCompile(`(?m)^\w+ +running +([0-9.]+) `).FindAllStringSubmatch(output, -1) {
+	for _, match := range regexp.MustCompile(`"state":"running","sic":([0-9.]+)`).FindAllStringSubmatch(output, -1) {
 		sic, _ := strconv.ParseFloat(match[1], 64)
 		sics = append(sics, sic)
 	}

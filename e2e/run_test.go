@@ -136,3 +136,19 @@ func TestAQueryThatOutgrowsItsMemoryFailsAlone(t *testing.T) {
 	}
 	follow(t, a, "ticks").next("the other query went on", whole(100))
 }
+
+func TestAQueryCannotReplaceItsOwnInput(t *testing.T) {
+	t.Parallel()
+	const text = "k\na\n"
+	for _, read := range []string{"'r.csv'", "'./*.csv'", "'link.csv'", "o"} {
+		dir := t.TempDir()
+		write(t, dir, "r.csv", text)
+		if err := os.Link(filepath.Join(dir, "r.csv"), filepath.Join(dir, "link.csv")); err != nil {
+			t.Fatal(err)
+		}
+		o := weir(t, dir, "run", "-e", "CREATE TABLE o WITH (path = 'r.csv'); INSERT INTO o SELECT k FROM "+read)
+		if left, _ := os.ReadFile(filepath.Join(dir, "r.csv")); o.status != 2 || !strings.Contains(o.stderr, "would replace") || string(left) != text {
+			t.Errorf("%s: %+v left %q", read, o, left)
+		}
+	}
+}

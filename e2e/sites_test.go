@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -196,5 +198,28 @@ func TestOverloadIsSampledCountedAndEstimated(t *testing.T) {
 	q := status(t, home, "q")
 	if source := q.Sources[0]; source.Shed == 0 || source.Offered != source.Kept+source.Shed || !strings.Contains(q.Reason, "host") {
 		t.Errorf("%+v", q)
+	}
+}
+
+func TestARestartLeavesAFinishedSinkAloneAndDoesNotWaitForEver(t *testing.T) {
+	t.Parallel()
+	sites := newCluster(t)
+	a, b := addSite(t, sites, "a"), addSite(t, sites, "b")
+	for _, n := range sites.Nodes {
+		deploy(t, n, `CREATE TABLE few (v BIGINT) WITH (connector = 'generator', rows = 3, fields.v = 'sequence(0)', share = 'all')`)
+	}
+	deploy(t, a, `CREATE TABLE total (n BIGINT) WITH (path = 'total.csv');
+		CREATE QUERY saved AS INSERT INTO total SELECT COUNT(*) FROM few;
+		CREATE QUERY looked_up WITH (wait = '1s') AS SELECT COUNT(*) AS n FROM a.few p LEFT JOIN b.few q ON p.v = q.v`)
+	eventually(t, "the query finished", func() bool { return status(t, a, "saved").State == "finished" })
+	succeed(t, "", "tail", "saved", "--api", a.API)
+	b.Stop()
+	a.Stop()
+	restart(t, a)
+	if r := follow(t, a, "looked_up").atLeast(1)[0]; r.N != 3 || !slices.Equal(r.Missing, []string{"b"}) {
+		t.Errorf("%+v", r)
+	}
+	if total, _ := os.ReadFile(filepath.Join(a.Files, "total.csv")); string(total) != "n\n6\n" || status(t, a, "saved").State != "finished" {
+		t.Errorf("the sink holds %q, and the query is %+v", total, status(t, a, "saved"))
 	}
 }

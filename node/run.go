@@ -147,7 +147,8 @@ func (in *mergerInput) Write(p []byte) (int, error) {
 	if end > 0 {
 		lines := p[:end]
 		if len(in.partial) > 0 {
-			lines = append(in.partial, lines...) //nolint:gocritic // The buffer is reused on purpose.
+			in.partial = append(in.partial, lines...)
+			lines = in.partial
 			in.partial = lines[:0]
 		}
 		if _, err := in.merger.to.Write(lines); err != nil {

@@ -20,6 +20,9 @@ const callTimeout = 60 * time.Second
 // ErrNoNode is wrapped by the error for an address at which nothing listens.
 var ErrNoNode = errors.New("no node answers")
 
+// ErrBadAddress is wrapped by the error for an address that is not HOST:PORT.
+var ErrBadAddress = errors.New("not an address")
+
 // Client calls one node. It is safe for concurrent use.
 type Client struct {
 	address string
@@ -142,7 +145,7 @@ func call[T any](ctx context.Context, c *Client, method, path string, body []byt
 func (c *Client) send(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, method, "http://"+c.address+path, bytes.NewReader(body))
 	if _, _, splitErr := net.SplitHostPort(c.address); err != nil || splitErr != nil {
-		return nil, fmt.Errorf("%q is not an address: give --api or WEIR_API as HOST:PORT, such as %s", c.address, DefaultAddress)
+		return nil, fmt.Errorf("%q is %w: give --api or WEIR_API as HOST:PORT, such as %s", c.address, ErrBadAddress, DefaultAddress)
 	}
 	response, err := c.http.Do(request)
 	var network *net.OpError

@@ -19,7 +19,7 @@ func Nearest(name string, known []string) (nearest string, likely bool) {
 			nearest, least = candidate, d
 		}
 	}
-	return nearest, least >= 0 && least <= max(1, len(typed)/2)
+	return nearest, least >= 0 && least <= min(max(1, len(typed)/3), len(typed)-1)
 }
 
 // Hint returns `; did you mean "x"?`, or nothing if no known name is close.

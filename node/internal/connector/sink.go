@@ -7,7 +7,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -34,6 +36,8 @@ func (t *Table) CheckSink() error {
 		return fmt.Errorf("table %s cannot be written as text; set format to 'json' or 'csv'", t.name)
 	case strings.ContainsAny(t.path, "*?"):
 		return fmt.Errorf("table %s cannot be written: its path is a pattern, not one file", t.name)
+	case t.spec.Format == 0 && slices.Contains([]string{".parquet", ".avro", ".orc", ".arrow", ".xlsx", ".xls"}, strings.ToLower(filepath.Ext(t.path))):
+		return fmt.Errorf("table %s cannot be written as %s; give it a path that ends in .csv or .jsonl", t.name, filepath.Ext(t.path))
 	case t.spec.Encoding != nil || t.spec.Decimal == ',' || t.spec.TimePattern != nil:
 		return fmt.Errorf("table %s cannot be written: encoding, decimal and time_format apply only to reading", t.name)
 	}
@@ -88,6 +92,10 @@ func (e Env) create(path string, resume bool) (file *os.File, size int64, err er
 	if !resume {
 		flags |= os.O_TRUNC
 	}
+	if e.Confined {
+		// A node cannot wait for a named pipe to get a reader, as a single run may.
+		flags |= syscall.O_NONBLOCK
+	}
 	err = e.within(path, func(in folder, name string) (err error) {
 		if info, err := in.Stat(name); err == nil && resume {
 			size = info.Size()
@@ -98,6 +106,9 @@ func (e Env) create(path string, resume bool) (file *os.File, size int64, err er
 		file, err = in.OpenFile(name, flags, 0o666)
 		return err
 	})
+	if errors.Is(err, syscall.ENXIO) {
+		err = fmt.Errorf("nothing reads the pipe %s: start its reader first", path)
+	}
 	return file, size, err
 }
 

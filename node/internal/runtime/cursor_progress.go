@@ -105,6 +105,9 @@ func (c *Cursor) book(in *instance, l *lane) float64 {
 		}
 	}
 	if c.clock != nil {
+		if counts.Ahead == 0 && l.readings[c.timeColumn].ahead > 0 && l.feed.live {
+			c.note(c.spec.Table.name + ": some rows have a time in the future; they are kept, and make no other row late")
+		}
 		counts.Ahead += l.readings[c.timeColumn].ahead
 	}
 	seconds := c.work.observe(in.took, in.kept)
@@ -167,6 +170,9 @@ func (c *Cursor) collect(n int) (messages [][]byte) {
 		messages = append(messages, in.output.messages...)
 		clear(in.output.messages)
 		in.output.messages = in.output.messages[:0]
+		if c.next.counts.Late == 0 && in.env.Late+in.env.Missed > 0 {
+			c.note(c.spec.Table.name + ": dropping late rows; if they have a time and are only out of order, give the table a WATERMARK with a longer delay")
+		}
 		// Here a window can only have been closed by this source's own time.
 		c.next.counts.Late += in.env.Late + in.env.Missed
 		in.env.Late, in.env.Missed = 0, 0

@@ -54,8 +54,12 @@ func (p *pace) survey(inlets []*Inlet) {
 }
 
 func (p *pace) holds(in *Inlet) bool {
-	if p.loading {
+	switch {
+	case in.link != connected:
+		return false
+	case p.loading:
 		return !in.scan.Static
+	default:
+		return in.paced >= 0 && p.tables[in.paced].reached > p.slowest
 	}
-	return in.paced >= 0 && in.link == connected && p.tables[in.paced].reached > p.slowest
 }

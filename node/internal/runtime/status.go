@@ -152,6 +152,8 @@ func (in *Inlet) explain(s SourceStatus) string {
 	switch {
 	case in.reason != "":
 		return in.reason
+	case in.query.spec.Plan.Options.Exact && in.latest.lag > in.query.spec.Plan.Options.MaxLag && !in.over():
+		return fmt.Sprintf("%s is %.0f s behind, since shedding is off", s.Site, in.latest.lag.Seconds())
 	case s.SIC == 1:
 		return ""
 	case in.latest.rate == shedding.KeepAll:

@@ -20,6 +20,34 @@ type record struct {
 	Name    string  `json:"name"`
 	SQL     string  `json:"sql"`
 	Planned planned `json:"planned,omitzero"`
+	// Finished marks a query that has written all of its sink, which running it again could only harm.
+	Finished bool `json:"finished,omitempty"`
+}
+
+func (d *definition) stored(finished bool) (storage.Change, error) {
+	value, err := json.Marshal(record{Version: recordVersion, Name: d.name, SQL: d.sql, Planned: d.planned, Finished: finished})
+	return storage.Change{Entry: storage.Entry{Kind: storage.Kind(d.kind), Name: fold(d.name), Value: value}}, err
+}
+
+// recordFinished notes in the catalog the queries that have completed their sinks.
+func (s *Site) recordFinished(ctx context.Context) {
+	// Rounds must not wait for a deployment; the next one will do.
+	if s.config.Catalog == nil || !s.deploying.TryLock() {
+		return
+	}
+	defer s.deploying.Unlock()
+	var changes []storage.Change
+	s.mu.Lock()
+	for _, q := range s.completed {
+		if change, err := q.stored(true); err == nil && s.defined.get(queryKind, q.name) == q {
+			changes = append(changes, change)
+		}
+	}
+	s.completed = nil
+	s.mu.Unlock()
+	if err := s.config.Catalog.Apply(ctx, changes...); err != nil {
+		s.config.Log.Warn("finished queries will run again after a restart", "error", err)
+	}
 }
 
 // store makes the catalog go from one set of definitions to another.
@@ -34,11 +62,11 @@ func (s *Site) store(ctx context.Context, before, after definitions) error {
 		if before[key] == def {
 			continue
 		}
-		value, err := json.Marshal(record{Version: recordVersion, Name: def.name, SQL: def.sql, Planned: def.planned})
+		change, err := def.stored(false)
 		if err != nil {
 			return err
 		}
-		changes = append(changes, storage.Change{Entry: storage.Entry{Kind: storage.Kind(key.kind), Name: key.name, Value: value}})
+		changes = append(changes, change)
 	}
 	if len(changes) == 0 {
 		return nil
@@ -61,7 +89,7 @@ func (s *Site) restore(ctx context.Context) error {
 			if err := json.Unmarshal(entry.Value, &r); err != nil || r.Version > recordVersion {
 				return fmt.Errorf("%s %q was stored by a newer weir (format %d, and this one reads %d): upgrade weir", k, entry.Name, r.Version, recordVersion)
 			}
-			def := &definition{kind: k, name: r.Name, sql: r.SQL, planned: r.Planned}
+			def := &definition{kind: k, name: r.Name, sql: r.SQL, planned: r.Planned, finished: r.Finished}
 			if def.broken = s.revive(def); def.broken != nil {
 				s.config.Log.Warn("could not bring back a "+string(k), "name", def.name, "error", def.broken)
 			}
@@ -71,6 +99,9 @@ func (s *Site) restore(ctx context.Context) error {
 	var queries []*homedQuery
 	for _, def := range defined.list(queryKind) {
 		queries = append(queries, s.prepare(def, defined, true))
+	}
+	if len(queries) > 0 {
+		s.config.Log.Warn("queries start afresh: their state, and live rows that came while the node was down, are not kept", "queries", len(queries))
 	}
 	s.mu.Lock()
 	s.defined = defined

@@ -34,6 +34,8 @@ type definition struct {
 	plan *plan.Query
 	// planned is what the query was planned against.
 	planned planned
+	// finished says that it had completed its sink before the node was restarted.
+	finished bool
 	// files are the tables of its FROM 'path' clauses, by path.
 	files map[string]*runtime.Table
 }

@@ -7,10 +7,7 @@ import (
 	"slices"
 
 	"github.com/weir-stream/weir/internal/client"
-	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/internal/suggest"
-	"github.com/weir-stream/weir/node/internal/connector"
-	"github.com/weir-stream/weir/node/internal/runtime"
 	"github.com/weir-stream/weir/query"
 )
 
@@ -127,6 +124,9 @@ func (d *draft) create(k kind, s *query.Statement, define func(*definition, *que
 	if err := define(def, s); err != nil {
 		return err
 	}
+	if old != nil && k == tableKind && len(d.usersOf(def.name)) > 0 {
+		d.warnings = append(d.warnings, "queries that read "+def.name+" miss a second or two of it while it is replaced")
+	}
 	return d.put(def)
 }
 
@@ -179,122 +179,6 @@ func (d *draft) createUnnamed(s *query.Statement) error {
 	return d.put(def)
 }
 
-func (d *draft) defineTable(def *definition, s *query.Statement) error {
-	source, err := connector.Define(*s.Table, d.site.config.Files)
-	if err != nil {
-		return blameInput(err)
-	}
-	def.table = d.site.engine.NewTable(def.name, source)
-	if traits := source.Traits(); len(traits.Share) > 0 || traits.Paced {
-		if err := source.Check(); err != nil {
-			return &inputError{err}
-		}
-	}
-	o := offer{Name: def.name, Schema: source.Schema(), site: d.self}
-	for _, user := range d.usersOf(def.name) {
-		for i := range user.plan.Fragments {
-			if scan := &user.plan.Fragments[i].Scan; d.readsHere(scan, def.name) && checkFit(scan, o) != nil {
-				return fmt.Errorf("query %q would break (%w); drop it first", user.name, checkFit(scan, o))
-			}
-		}
-		if fold(user.plan.Sink) == fold(def.name) {
-			return fmt.Errorf("query %q writes to this table; drop it first", user.name)
-		}
-	}
-	return nil
-}
-
-func (d *draft) defineView(_ *definition, s *query.Statement) error {
-	_, err := s.Plan(newResolver(d))
-	return err
-}
-
-func (d *draft) defineQuery(def *definition, s *query.Statement) error {
-	if err := d.planQuery(def, s); err != nil {
-		return err
-	}
-	return d.checkQuery(def)
-}
-
-func (d *draft) planQuery(def *definition, s *query.Statement) (err error) {
-	r := newResolver(d)
-	def.plan, err = s.Plan(r)
-	def.planned, def.files = r.planned, r.files
-	return err
-}
-
-// checkQuery finds what would make a query fail as soon as it started.
-func (d *draft) checkQuery(def *definition) error {
-	for i := range def.plan.Fragments {
-		scan := &def.plan.Fragments[i].Scan
-		if scan.File {
-			continue
-		}
-		for _, o := range d.find(scan.Site, scan.Table) {
-			if err := checkFit(scan, o); err != nil {
-				return fmt.Errorf("%w; make the tables match, or read one site's as SITE.%s", err, o.Name)
-			}
-		}
-		if !d.readsHere(scan, scan.Table) {
-			continue
-		}
-		if fold(scan.Table) == fold(def.plan.Sink) {
-			return fmt.Errorf("a query cannot write to %q, which it reads", scan.Table)
-		}
-		if table := d.localTable(scan.Table); table != nil && d.writerOf(scan.Table) == nil {
-			if err := table.Check(); err != nil {
-				return &inputError{err}
-			}
-		}
-	}
-	return d.checkSink(def)
-}
-
-func (d *draft) checkSink(def *definition) error {
-	if def.plan.Sink == "" {
-		return nil
-	}
-	if err := d.localTable(def.plan.Sink).CheckSink(); err != nil {
-		return blameInput(err)
-	}
-	other := d.writerOf(def.plan.Sink)
-	if other != nil && fold(other.name) != fold(def.name) && d.localTable(def.plan.Sink).Traits().Connector != "stdout" {
-		return fmt.Errorf("%q already writes to %q; join the two with UNION ALL, or give each a table", other.name, def.plan.Sink)
-	}
-	return nil
-}
-
-func (d directory) localTable(name string) *runtime.Table {
-	if def := d.defined.get(tableKind, name); def != nil {
-		return def.table
-	}
-	return nil
-}
-
-func (d directory) readsHere(scan *plan.Scan, table string) bool {
-	return !scan.File && fold(scan.Table) == fold(table) && (scan.Site == "" || d.resolve(scan.Site) == d.self)
-}
-
-// usersOf returns the queries that read or write one of this site's tables.
-func (d directory) usersOf(table string) []*definition {
-	if d.defined.get(tableKind, table) == nil {
-		return nil
-	}
-	return slices.DeleteFunc(d.defined.list(queryKind), func(def *definition) bool {
-		return def.plan == nil || fold(def.plan.Sink) != fold(table) &&
-			!slices.ContainsFunc(def.plan.Fragments, func(f plan.Fragment) bool { return d.readsHere(&f.Scan, table) })
-	})
-}
-
-func (d directory) writerOf(table string) *definition {
-	for _, def := range d.defined {
-		if def.plan != nil && def.plan.Sink != "" && fold(def.plan.Sink) == fold(table) {
-			return def
-		}
-	}
-	return nil
-}
-
 // NotFoundError says that a site has nothing of some name.
 type NotFoundError struct{ message string }
 
@@ -324,16 +208,4 @@ func (d *draft) drop(k kind, name string, ifExists bool) error {
 	delete(d.defined, definitionKey{k, fold(name)})
 	d.changes = append(d.changes, client.Change{Kind: string(k), Name: def.name, Action: dropped})
 	return nil
-}
-
-// warnOfMissingFiles notes new tables that can be neither read nor explained as sinks.
-func (d *draft) warnOfMissingFiles(before definitions) {
-	for _, def := range d.defined.list(tableKind) {
-		if before.get(tableKind, def.name) == def || def.table.Traits().SinkOnly || d.writerOf(def.name) != nil {
-			continue
-		}
-		if err := def.table.Check(); err != nil {
-			d.warnings = append(d.warnings, fmt.Sprintf("unless %s is a sink: %v", def.name, err))
-		}
-	}
 }

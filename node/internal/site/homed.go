@@ -67,12 +67,23 @@ func (s *Site) prepare(def *definition, defined definitions, resumed bool) *home
 		return q
 	}
 	q.log = s.results.NewLog(results.Columns(def.plan.Columns))
-	s.compile(q, defined, q.log, func(site, message string) {
-		q.warningsMu.Lock()
-		defer q.warningsMu.Unlock()
-		q.warnings = append(q.warnings[max(0, len(q.warnings)+1-maxWarnings):], site+": "+message)
-	})
+	if def.finished {
+		q.over = true
+		q.log.End(fmt.Errorf("the query finished before the node was restarted, so its results are only in %s", def.plan.Sink))
+		close(q.done)
+		return q
+	}
+	if resumed && def.live() {
+		q.warn(s.config.Name, "restarted at "+time.Now().UTC().Format(time.RFC3339)+", without its state or the rows that came while the node was down")
+	}
+	s.compile(q, defined, q.log, q.warn)
 	return q
+}
+
+func (q *homedQuery) warn(site, message string) {
+	q.warningsMu.Lock()
+	defer q.warningsMu.Unlock()
+	q.warnings = append(q.warnings[max(0, len(q.warnings)+1-maxWarnings):], site+": "+message)
 }
 
 func (q *homedQuery) stillborn(err error) {
@@ -127,6 +138,8 @@ func (s *Site) finished(q *homedQuery, err, closing error) {
 		q.failure = err
 		q.log.End(fmt.Errorf("the query failed: %w", err))
 		s.config.Log.Warn("query failed", "query", q.name, "error", err)
+	} else if err == nil && q.plan.Sink != "" && s.config.Catalog != nil {
+		s.completed = append(s.completed, q.definition)
 	}
 	s.mu.Unlock()
 	q.log.End(io.EOF)

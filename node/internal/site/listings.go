@@ -31,7 +31,7 @@ func (s *Site) Queries() []client.Query {
 }
 
 func (s *Site) describe(q *homedQuery) client.Query {
-	var status runtime.Status
+	status := runtime.Status{State: runtime.Finished, Reason: "it finished before the node was restarted, so its figures are gone"}
 	if q.run != nil {
 		status = q.run.Status()
 	}

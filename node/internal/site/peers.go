@@ -74,7 +74,6 @@ func (s *Site) readMembers() {
 
 // LinkUp implements federation.Handler.
 func (s *Site) LinkUp(link *federation.Link) {
-	s.config.Log.Info("site is up", "site", link.Site())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p := s.peer(link.Site())
@@ -85,7 +84,6 @@ func (s *Site) LinkUp(link *federation.Link) {
 
 // LinkDown implements federation.Handler.
 func (s *Site) LinkDown(link *federation.Link) {
-	s.config.Log.Warn("site is unreachable", "site", link.Site())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p := s.peer(link.Site())

@@ -65,9 +65,12 @@ func (s *Site) runTogether(ctx context.Context, d *draft, definitions []*definit
 	}
 	s.mu.Lock()
 	s.launch(ctx, queries)
+	err := firstTrouble(queries)
 	s.mu.Unlock()
 
-	err := await(ctx, queries, len(d.queries) > 1)
+	if err == nil {
+		err = await(ctx, queries, len(d.queries) > 1)
+	}
 	for _, q := range queries {
 		if q.run != nil {
 			reportOddities(q, len(d.queries) > 1, console)
@@ -75,6 +78,19 @@ func (s *Site) runTogether(ctx context.Context, d *draft, definitions []*definit
 	}
 	s.halt(queries, errStopping)
 	return err
+}
+
+// firstTrouble says why a source cannot be read. A node would go on without it,
+// but here it can never come back. The caller holds Site.mu.
+func firstTrouble(queries []*homedQuery) error {
+	for _, q := range queries {
+		for _, src := range q.sources {
+			if src.trouble != "" {
+				return errors.New(src.trouble)
+			}
+		}
+	}
+	return nil
 }
 
 // await returns the first failure, under its query's name if named.

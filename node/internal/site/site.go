@@ -63,6 +63,8 @@ type Site struct {
 	defined definitions
 	// homed holds the queries whose home is here, by folded name.
 	homed map[string]*homedQuery
+	// completed are queries whose sinks are whole, until the catalog says so.
+	completed []*definition
 	// ownParts is what this node last gave them.
 	ownParts hostParts
 	// peers holds the other members, by name.
@@ -96,6 +98,9 @@ func New(config Config) (*Site, error) {
 // federation, which may be nil, must not call the site before Start returns.
 func (s *Site) Start(ctx context.Context, f *federation.Federation) error {
 	s.federation = f
+	if f != nil {
+		f.SetLoad(federation.Load{CPUBudget: s.config.Cores})
+	}
 	s.MembersChanged()
 	if err := s.restore(ctx); err != nil {
 		return err
@@ -108,7 +113,9 @@ func (s *Site) Start(ctx context.Context, f *federation.Federation) error {
 			select {
 			case <-ticker.C:
 				s.round()
+				s.recordFinished(context.Background())
 			case <-ctx.Done():
+				s.recordFinished(context.Background())
 				return
 			}
 		}

@@ -1,0 +1,146 @@
+package site
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/node/internal/connector"
+	"github.com/weir-stream/weir/node/internal/runtime"
+	"github.com/weir-stream/weir/query"
+)
+
+func (d *draft) defineTable(def *definition, s *query.Statement) error {
+	source, err := connector.Define(*s.Table, d.site.config.Files)
+	if err != nil {
+		return blameInput(err)
+	}
+	def.table = d.site.engine.NewTable(def.name, source)
+	if traits := source.Traits(); len(traits.Share) > 0 || traits.Paced {
+		if err := source.Check(); err != nil {
+			return &inputError{err}
+		}
+	}
+	o := offer{Name: def.name, Schema: source.Schema(), site: d.self}
+	for _, user := range d.usersOf(def.name) {
+		for i := range user.plan.Fragments {
+			if scan := &user.plan.Fragments[i].Scan; d.readsHere(scan, def.name) && checkFit(scan, o) != nil {
+				return fmt.Errorf("query %q would break (%w); drop it first", user.name, checkFit(scan, o))
+			}
+		}
+		if fold(user.plan.Sink) == fold(def.name) {
+			return fmt.Errorf("query %q writes to this table; drop it first", user.name)
+		}
+	}
+	return nil
+}
+
+func (d *draft) defineView(_ *definition, s *query.Statement) error {
+	_, err := s.Plan(newResolver(d))
+	return err
+}
+
+func (d *draft) defineQuery(def *definition, s *query.Statement) error {
+	if err := d.planQuery(def, s); err != nil {
+		return err
+	}
+	return d.checkQuery(def)
+}
+
+func (d *draft) planQuery(def *definition, s *query.Statement) (err error) {
+	r := newResolver(d)
+	def.plan, err = s.Plan(r)
+	def.planned, def.files = r.planned, r.files
+	return err
+}
+
+// checkQuery finds what would make a query fail as soon as it started.
+func (d *draft) checkQuery(def *definition) error {
+	for i := range def.plan.Fragments {
+		scan := &def.plan.Fragments[i].Scan
+		if scan.File {
+			continue
+		}
+		for _, o := range d.find(scan.Site, scan.Table) {
+			if err := checkFit(scan, o); err != nil {
+				return fmt.Errorf("%w; make the tables match, or read one site's as SITE.%s", err, o.Name)
+			}
+		}
+		if !d.readsHere(scan, scan.Table) {
+			continue
+		}
+		if table := d.localTable(scan.Table); table != nil && d.writerOf(scan.Table) == nil {
+			if err := table.Check(); err != nil {
+				return &inputError{err}
+			}
+		}
+	}
+	return d.checkSink(def)
+}
+
+func (d *draft) checkSink(def *definition) error {
+	if def.plan.Sink == "" {
+		return nil
+	}
+	if err := d.localTable(def.plan.Sink).CheckSink(); err != nil {
+		return blameInput(err)
+	}
+	for i := range def.plan.Fragments {
+		scan := &def.plan.Fragments[i].Scan
+		read := def.files[scan.Table]
+		if d.readsHere(scan, scan.Table) {
+			read = d.localTable(scan.Table)
+		}
+		if read != nil && read.ReadsFileOf(d.localTable(def.plan.Sink).Table) {
+			return fmt.Errorf("writing %q would replace a file that the query reads as %q; give it another path", def.plan.Sink, scan.Table)
+		}
+	}
+	other := d.writerOf(def.plan.Sink)
+	if other != nil && fold(other.name) != fold(def.name) && d.localTable(def.plan.Sink).Traits().Connector != "stdout" {
+		return fmt.Errorf("%q already writes to %q; join the two with UNION ALL, or give each a table", other.name, def.plan.Sink)
+	}
+	return nil
+}
+
+func (d directory) localTable(name string) *runtime.Table {
+	if def := d.defined.get(tableKind, name); def != nil {
+		return def.table
+	}
+	return nil
+}
+
+func (d directory) readsHere(scan *plan.Scan, table string) bool {
+	return !scan.File && fold(scan.Table) == fold(table) && (scan.Site == "" || d.resolve(scan.Site) == d.self)
+}
+
+// usersOf returns the queries that read or write one of this site's tables.
+func (d directory) usersOf(table string) []*definition {
+	if d.defined.get(tableKind, table) == nil {
+		return nil
+	}
+	return slices.DeleteFunc(d.defined.list(queryKind), func(def *definition) bool {
+		return def.plan == nil || fold(def.plan.Sink) != fold(table) &&
+			!slices.ContainsFunc(def.plan.Fragments, func(f plan.Fragment) bool { return d.readsHere(&f.Scan, table) })
+	})
+}
+
+func (d directory) writerOf(table string) *definition {
+	for _, def := range d.defined {
+		if def.plan != nil && def.plan.Sink != "" && fold(def.plan.Sink) == fold(table) {
+			return def
+		}
+	}
+	return nil
+}
+
+// warnOfMissingFiles notes new tables that can be neither read nor explained as sinks.
+func (d *draft) warnOfMissingFiles(before definitions) {
+	for _, def := range d.defined.list(tableKind) {
+		if before.get(tableKind, def.name) == def || def.table.Traits().SinkOnly || d.writerOf(def.name) != nil {
+			continue
+		}
+		if err := def.table.Check(); err != nil {
+			d.warnings = append(d.warnings, fmt.Sprintf("unless %s is a sink: %v", def.name, err))
+		}
+	}
+}
