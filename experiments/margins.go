@@ -14,8 +14,10 @@ import (
 const (
 	marginsWindows = 2000
 	marginsSources = 3
-	// enoughRows is the mean number of kept rows at which hardly a group has under 300.
-	enoughRows = 400
+	// enoughRows is a mean number of kept rows at which hardly a group has under 300.
+	enoughRows = 480
+	// enoughKeys is the same for the keys of the join.
+	enoughKeys = 100
 	// rowsPerKey is the mean on each side of the join, in a window.
 	rowsPerKey = 2
 
@@ -109,18 +111,16 @@ type marginsSummary struct {
 func runMargins(ctx context.Context, o Options) (err error) {
 	s := marginsSummary{Experiment: "margins", Seed: o.Seed}
 	var rates, joins, tails, swings []marginsCase
-	for _, data := range []distribution{exponential(), lognormal(0.5), lognormal(1)} {
-		for _, keep := range []keepRange{{0.01, 0.02}, {0.03, 0.1}, {0.1, 0.3}, {0.3, 0.9}} {
-			rates = append(rates, marginsCase{data: data, keep: keep, kept: 1.2 * enoughRows})
-		}
-	}
 	for _, data := range []distribution{exponential(), lognormal(1)} {
+		for _, keep := range []keepRange{{0.01, 0.02}, {0.03, 0.1}, {0.1, 0.3}, {0.3, 0.9}} {
+			rates = append(rates, marginsCase{data: data, keep: keep, kept: enoughRows})
+		}
 		for _, keep := range []keepRange{{0.05, 0.1}, {0.3, 0.9}} {
-			joins = append(joins, marginsCase{data: data, keep: keep, kept: enoughRows / 2, join: true})
+			joins = append(joins, marginsCase{data: data, keep: keep, kept: enoughKeys, join: true})
 		}
 	}
 	for _, data := range []distribution{exponential(), lognormal(1), lognormal(2), pareto(1.5)} {
-		for _, kept := range []float64{20, 40, 100, enoughRows, 2000} {
+		for _, kept := range []float64{20, 40, 100, 300, 1000} {
 			tails = append(tails, marginsCase{data: data, keep: keepRange{0.1, 0.3}, kept: kept})
 		}
 	}
@@ -157,7 +157,7 @@ func (c marginsCase) replay(ctx context.Context, windows int, seed uint64) (exac
 	offered, keys := c.kept/c.keep.mean(), int64(1)
 	sql, tables := "SELECT "+fmt.Sprintf(estimates, "x")+perSecond, []string{"t"}
 	if c.join {
-		// A key is whole only if it was kept at the window's lowest rate.
+		// A pair comes out at the lower of its two rates.
 		keys = int64(c.kept / c.keep.low)
 		offered = float64(rowsPerKey * keys)
 		sql, tables = "SELECT "+fmt.Sprintf(estimates, "a.x + b.x")+joined, []string{"t", "u"}

@@ -121,7 +121,7 @@ func (c Chart) scale(p *plot.Plot) {
 		p.Y.Tick.Marker = ticksUpTo{p.Y.Max}
 		p.Y.Min, p.Y.Max = c.YMin, p.Y.Max+room*(p.Y.Max-c.YMin)
 	}
-	if c.LogX && p.X.Min < p.X.Max {
+	if p.X.Tick.Marker = (ticksUpTo{p.X.Max}); c.LogX && p.X.Min < p.X.Max {
 		p.X.Scale, p.X.Tick.Marker = plot.LogScale{}, logTicks{p.X.Max}
 	}
 	if len(c.Labels) > 0 {
@@ -167,6 +167,8 @@ func (t logTicks) Ticks(low, _ float64) (ticks []plot.Tick) {
 }
 
 func tick(value float64) plot.Tick {
-	// Adding 0 turns -0 into 0.
-	return plot.Tick{Value: value, Label: strconv.FormatFloat(value+0, 'f', -1, 32)}
+	if value == 0 { // Perhaps -0.
+		return plot.Tick{Label: "0"}
+	}
+	return plot.Tick{Value: value, Label: strconv.FormatFloat(value, 'f', -1, 32)}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"slices"
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/operator"
@@ -106,7 +105,7 @@ func (h *home) cover(b *batch.Batch) operator.Coverage {
 		tally := c.ledger.Over(b.Span)
 		coverage.SIC += tally.Share()
 		offered, kept = offered+tally.Offered, kept+tally.Kept
-		coverage.LeastKeep = min(coverage.LeastKeep, c.truth[windowOf(int64(b.Span.Start))].least.Fraction())
+		coverage.LeastKeep = min(coverage.LeastKeep, tally.LeastKeep())
 	}
 	if coverage.SIC /= float64(len(h.cursors)); offered > 0 {
 		coverage.Kept = kept / offered
@@ -178,10 +177,7 @@ type cursor struct {
 }
 
 // truth is what really became of a source's rows in one window.
-type truth struct {
-	offered, kept int
-	least         shedding.Rate
-}
+type truth struct{ offered, kept int }
 
 // edge passes a fragment's rows to the home, which follows its time by itself.
 type edge struct{ operator.Operator }
@@ -196,7 +192,7 @@ func (c *cursor) compile(fragment *plan.Fragment) (err error) {
 		}
 		c.batch.Columns = append(c.batch.Columns, c.feed.block.Columns[index])
 	}
-	c.truth = slices.Repeat([]truth{{least: shedding.KeepAll}}, len(c.home.windows))
+	c.truth = make([]truth, len(c.home.windows))
 	c.nextRound = batch.Time(-c.home.random.Int64N(int64(round)))
 	c.env.Memory = c.home.env.Memory
 	c.fragment, _, err = query.CompileFragment(fragment, &c.env, edge{c.home.inputs[c.input]})
@@ -239,16 +235,14 @@ func (c *cursor) push(before batch.Time) error {
 	if c.scan.Keyed {
 		kept = c.env.Kept
 	}
-	c.ledger.Add(sic.Entry{Seen: seen, Reach: batch.Span{Start: before, End: seen.End}, Offered: int64(len(times)), Kept: kept}, c.scan.Grain)
+	reach := batch.Span{Start: before, End: seen.End}
+	c.ledger.Add(sic.Entry{Seen: seen, Reach: reach, Offered: int64(len(times)), Kept: kept, Heaviest: c.rate.Weight()}, c.scan.Grain)
 	return nil
 }
 
 // count books the selection against the windows of its rows, which the ledger cannot see.
 func (c *cursor) count(times []int64) {
 	first, last := windowOf(times[0]), windowOf(times[len(times)-1])
-	for i := first; i <= last; i++ {
-		c.truth[i].least = min(c.truth[i].least, c.rate)
-	}
 	if first == last {
 		c.truth[first].offered += len(times)
 		c.truth[first].kept += c.batch.Len()
