@@ -69,7 +69,8 @@ func (v *topView) frame(columns, height int) []string {
 		footer[0] = fmt.Sprintf("q quits, arrows scroll: %d to %d of %d", v.first+1, last, len(v.queries))
 	}
 	lines = append(lines, v.queryLines(columns, v.first, last)...)
-	lines = append(append(lines, make([]string, height)...)[:height-len(footer)], footer...)
+	lines = append(lines, make([]string, height)...)
+	lines = append(lines[:height-len(footer)], footer...)
 	for i, line := range lines {
 		lines[i] = cut(line, columns)
 	}
@@ -98,9 +99,10 @@ func (v *topView) summary() string {
 	var running []float64
 	var shedding, failed int
 	for _, q := range v.queries {
-		if q.State == "failed" {
+		switch q.State {
+		case "failed":
 			failed++
-		} else if q.State == "running" {
+		case "running":
 			if running = append(running, q.SIC); q.SIC < 1 {
 				shedding++
 			}

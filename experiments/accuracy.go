@@ -99,10 +99,10 @@ func accuracyQueries() []accuracyQuery {
 
 func relativeError(exact, shed replay.Window) float64 {
 	truth, estimate := answer(exact, 0), answer(shed, 0)
-	switch {
-	case truth == estimate:
+	switch truth {
+	case estimate:
 		return 0
-	case truth == 0:
+	case 0:
 		return 1
 	}
 	return math.Abs(estimate/truth - 1)
