@@ -33,6 +33,7 @@ func refuseBinary(raw []byte) error {
 		{"PK\x03\x04", "a ZIP archive or a workbook; unpack it, or save it as CSV"},
 		{"\xd0\xcf\x11\xe0", "an Excel workbook; save it as CSV"},
 		{"PAR1\x15", "a Parquet file; export it as CSV or JSON Lines"},
+		{"Obj\x01", "an Avro file; export it as CSV or JSON Lines"},
 		{"SQLite format 3\x00", "a SQLite database; export it as CSV or JSON Lines"},
 		{"\x1f\x8b", "compressed with gzip, which cannot be followed or nested; unpack it"},
 		{"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it, or use gzip"},
@@ -42,6 +43,10 @@ func refuseBinary(raw []byte) error {
 		if bytes.HasPrefix(raw, []byte(kind.magic)) {
 			return errors.New("it is " + kind.advice)
 		}
+	}
+	const tarMagicAt = 257
+	if rest := view(raw[min(tarMagicAt, len(raw)):]); strings.HasPrefix(rest, "ustar\x00") || strings.HasPrefix(rest, "ustar  \x00") {
+		return errors.New("it is a tar archive; unpack it, and read the folder")
 	}
 	return nil
 }

@@ -121,6 +121,11 @@ func TestWhatIsDoubtfulIsSaid(t *testing.T) {
 		{"r.jsonl", "temprature DOUBLE", `{"temperature":1}`, `{"temprature":null}`, `"temprature"|"temperature"`},
 		{"r.jsonl", "v BIGINT", "[1,2]\n", `{"v":null}`, "r.jsonl:1|not a JSON object"},
 		{"r.jsonl", "", "k,v\n", "", "r.jsonl:1|format"},
+		{"r.csv", "", "k,v\na,1,5\nb,2,5\n", `{"k":null,"v":null}`, "r.csv:2|should have 2 fields but has 3"},
+		{"r.csv", "", "k,v\na,b,c\nd,e,f\n", `{"a":"d","b":"e","c":"f"}`, "line 2|skip_rows"},
+		{"r.csv", "", "_time,_site,_site_\n1768471200,a,b\n", `{"_time_":"2026-01-15T10:00:00.000Z","_site__":"a","_site_":"b"}`, "named _time_"},
+		{"r.jsonl", "", `{"_Time":5}`, `{"_Time_":5}`, "named _Time_"},
+		{"r.tar", "", "r.csv" + strings.Repeat("\x00", 252) + "ustar\x0000", "", "tar archive"},
 	} {
 		t.Run(c.text, func(t *testing.T) {
 			r := read(c.name, c.text, Spec{Columns: columnsOf(c.columns)})

@@ -168,7 +168,8 @@ func (s *sample) examineCSV(settled bool) (bool, error) {
 		return true, s.goWithoutHeader(g, header)
 	}
 	sure := !s.spec.Inferred && g.matches >= max(2, len(s.spec.Columns))
-	if first := g.records[0]; !sure && slices.ContainsFunc(g.records[:header], record.hasData) {
+	allText := !slices.ContainsFunc(g.records, record.hasData)
+	if first := g.records[0]; !sure && (slices.ContainsFunc(g.records[:header], record.hasData) || allText && g.followsNames(header)) {
 		s.warnf("%s: line %d is taken as the header, and the rows from line %d up to it are passed over; set skip_rows if that is wrong",
 			s.name, g.records[header].line, first.line)
 	}
@@ -240,10 +241,20 @@ func (g *grid) likelyHeader() int {
 		}
 	}
 	// A row of values cannot be the header while the row above it could be one with a gap.
-	if first > 0 && g.records[first].hasData() && len(g.records[first-1].cells) >= g.width && !g.records[first].apart {
+	if first > 0 && g.records[first].hasData() && !g.records[first].apart &&
+		(len(g.records[first-1].cells) >= g.width || g.followsNames(first) && g.isData(first)) {
 		return first - 1
 	}
 	return first
+}
+
+// followsNames reports whether the record just above one could be a header that is too short.
+func (g *grid) followsNames(i int) bool {
+	if i == 0 || g.records[i].apart {
+		return false
+	}
+	above := g.records[i-1]
+	return len(above.cells) > 1 && above.cells[1] != "" && !above.hasData()
 }
 
 // isData reports whether a record has numbers or times wherever the next one has, and some.

@@ -84,7 +84,10 @@ func (n *Inference) Columns() ([]batch.Column, error) {
 	}
 	columns := n.row.describeFields()
 	for c, field := range n.row.fields {
-		named := strings.EqualFold(field.name, n.spec.TimeColumn)
+		if isHidden(field.name) {
+			columns[c].Name = columns[standIn(columns, field.name)].Name + "_"
+		}
+		named := strings.EqualFold(columns[c].Name, n.spec.TimeColumn)
 		numbers := columns[c].Type.Numeric()
 		if (named && (numbers || columns[c].Type == batch.Text)) || (numbers && !field.notEpoch && isTimeName(field.name)) {
 			columns[c].Type = batch.Timestamp

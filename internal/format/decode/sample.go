@@ -213,6 +213,15 @@ func (s *sample) warnAbsent(present []string) {
 	known := make(map[string]bool, len(present))
 	for _, name := range present {
 		known[strings.ToLower(name)] = true
+		if !isHidden(name) {
+			continue
+		}
+		if c := standIn(s.spec.Columns, name); c >= 0 {
+			known[strings.ToLower(s.spec.Columns[c].Name)] = true
+			if s.spec.Inferred {
+				s.warnf("%s: every table has a column %s already, so the file's own is named %s", s.name, name, s.spec.Columns[c].Name)
+			}
+		}
 	}
 	for _, column := range s.spec.Columns {
 		if known[strings.ToLower(column.Name)] || len(present) == 0 {
