@@ -195,6 +195,9 @@ func (p *parser) operand() *Expr {
 		return p.interval(at)
 	case quoteFollows && p.acceptAny("TIMESTAMP", "TIMESTAMPTZ", "DATE"):
 		return p.measured(&Expr{Kind: Cast, At: at, Args: []*Expr{p.operand()}, Type: batch.Column{Type: batch.Timestamp}})
+	case quoteFollows && t.is("TIME"):
+		p.fail(at, "TIME values are not supported: use HOUR(time) and MINUTE(time) or, to shift day windows, the query's time_zone")
+		return literal(at, batch.Null, batch.Value{Null: true})
 	case t.kind == wordToken && !t.isName() && (p.ahead(1).is(",") || p.ahead(1).is("FROM") || p.ahead(1).is("=")):
 		p.name("an expression")
 		return literal(at, batch.Null, batch.Value{Null: true})

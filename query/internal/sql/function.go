@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"strconv"
 	"strings"
 
 	"github.com/weir-stream/weir/internal/batch"
@@ -9,6 +10,9 @@ import (
 // function reads a call, and rewrites those with a syntax of their own as plain ones.
 func (p *parser) function() *Expr {
 	at, name := p.at(), p.keyword()
+	if wayOut := insteadOf(name); wayOut != "" {
+		p.fail(at, "%s is not supported: %s", strings.ToUpper(name), wayOut)
+	}
 	p.expect("(")
 	var e *Expr
 	switch name {
@@ -41,6 +45,43 @@ func (p *parser) function() *Expr {
 	if e.Kind == Call {
 		p.modifiers(e)
 	}
+	return p.respell(e)
+}
+
+// insteadOf says what to write for a function that other dialects have.
+func insteadOf(name string) string {
+	switch name {
+	case "median", "quantile", "quantile_cont", "quantile_disc", "percentile", "percentile_cont", "percentile_disc":
+		return "APPROX_PERCENTILE(value, 0.5) is within 1%"
+	case "time_bucket", "date_bin":
+		return "use TUMBLE(table, time, size) in FROM, and group by window_start"
+	case "listagg", "string_agg", "group_concat", "array_agg", "collect":
+		return "add the value to GROUP BY, to get a row for each"
+	case "overlay":
+		return "join the parts with SUBSTRING and ||"
+	case "convert_tz":
+		return "DATE_FORMAT(time, pattern, zone) gives the local time in a zone"
+	}
+	return ""
+}
+
+// respell turns other dialects' names for a function into those that the planner knows.
+func (p *parser) respell(e *Expr) *Expr {
+	switch n := len(e.Args); {
+	case n == 2 && (e.Func == "arg_max" || e.Func == "max_by"):
+		e.Func = "last_value"
+	case n == 2 && (e.Func == "arg_min" || e.Func == "min_by"), n == 1 && e.Func == "any_value":
+		e.Func = "first_value"
+	case n == 1 && e.Func == "count_if" && !e.Distinct:
+		condition := e.Args[0]
+		if e.Filter != nil {
+			condition = p.call(e.At, "and", e.Filter, condition)
+		}
+		e.Func, e.Args, e.Filter = "count", nil, condition
+	case e.Func == "to_date" && n > 0:
+		e.Func = "to_timestamp"
+		return p.call(e.At, "date_trunc", text(e.At, "day"), e)
+	}
 	return e
 }
 
@@ -61,6 +102,8 @@ func (p *parser) arguments(at int, name string) *Expr {
 		}
 	case name == "floor" && p.accept("TO"):
 		name, args = "date_trunc", []*Expr{p.unit(), args[0]}
+	case (name == "ceil" || name == "ceiling") && p.sees("TO"):
+		p.fail(at, "CEIL(time TO unit) is not supported: use FLOOR(time TO unit), and add an INTERVAL")
 	case (name == "first_value" || name == "last_value") && p.accept("ORDER", "BY"):
 		args = append(args, p.expression())
 		if !p.accept("ASC") && p.accept("DESC") {
@@ -70,20 +113,24 @@ func (p *parser) arguments(at int, name string) *Expr {
 	if p.sees("ORDER", "BY") {
 		p.fail(p.at(), "ORDER BY inside %s is not supported", strings.ToUpper(name))
 	}
-	p.refuseNullTreatment()
+	p.nullTreatment(name)
 	e := p.call(at, name, args...)
 	e.Distinct = distinct
 	return e
 }
 
-func (p *parser) refuseNullTreatment() {
+// nullTreatment accepts IGNORE NULLS where it says what happens anyway.
+func (p *parser) nullTreatment(name string) {
+	if name == "first_value" || name == "last_value" {
+		p.accept("IGNORE", "NULLS")
+	}
 	p.refuse("", "IGNORE", "NULLS")
 	p.refuse("", "RESPECT", "NULLS")
 }
 
 func (p *parser) modifiers(e *Expr) {
 	p.refuse("for a percentile use APPROX_PERCENTILE(value, 0.95)", "WITHIN", "GROUP")
-	p.refuseNullTreatment()
+	p.nullTreatment(e.Func)
 	if p.accept("FILTER", "(") {
 		p.expect("WHERE")
 		e.Filter = p.expression()
@@ -106,11 +153,27 @@ func (p *parser) unit() *Expr {
 // cast reads the type to which value is cast.
 func (p *parser) cast(at int, value *Expr, try bool) *Expr {
 	toDate := p.sees("DATE")
+	places, rounded := p.scale()
 	e := p.measured(&Expr{Kind: Cast, At: at, Args: []*Expr{value}, Type: p.dataType(), Try: try})
 	if toDate && e.Type.Type == batch.Timestamp {
 		return p.call(at, "date_trunc", text(at, "day"), e)
 	}
+	if rounded && e.Type.Type == batch.Float {
+		return p.call(at, "round", e, literal(at, batch.Int, batch.Value{Int: places}))
+	}
 	return e
+}
+
+// scale returns the decimal places of a type such as DECIMAL(9, 2), if one comes next.
+func (p *parser) scale() (places int64, given bool) {
+	if !p.sees("DECIMAL", "(") && !p.sees("DEC", "(") && !p.sees("NUMERIC", "(") {
+		return 0, false
+	}
+	if !p.ahead(3).is(",") {
+		return 0, true
+	}
+	places, err := strconv.ParseInt(p.ahead(4).text, 10, 32)
+	return places, err == nil
 }
 
 func (p *parser) trim(at int) *Expr {

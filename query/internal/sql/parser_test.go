@@ -55,6 +55,10 @@ var groupings = map[string]string{
 	"TRIM(LEADING 'x' FROM LEFT(a, 2))":           "(ltrim (left a 2) 'x')",
 	"SUBSTRING(a FROM POSITION(b IN a) FOR 2)":    "(substring a (position b a) 2)",
 	"FIRST_VALUE(a ORDER BY b DESC) + COUNT(*)":   "(+ (last_value a b) (count))",
+	"CAST(a AS DECIMAL(9, 2)) + a::NUMERIC":       "(+ (round (DOUBLE a) 2) (DOUBLE a))",
+	"MAX_BY(a, b) - ARG_MIN(a, b)":                "(- (last_value a b) (first_value a b))",
+	"LAST_VALUE(a IGNORE NULLS)":                  "(last_value a)",
+	"TO_DATE(a, 'ddMMyyyy')":                      "(date_trunc 'day' (to_timestamp a 'ddMMyyyy'))",
 }
 
 func TestExpressions(t *testing.T) {
@@ -66,6 +70,23 @@ func TestExpressions(t *testing.T) {
 		}
 		if e := statements[0].Query.Select.Items[0].Expr; tree(e) != want || e.Text != text {
 			t.Errorf("%s gives %s, with the text %s", text, tree(e), e.Text)
+		}
+	}
+}
+
+func TestRefusalsPointAtTheCause(t *testing.T) {
+	for _, c := range []struct{ before, rest, message string }{
+		{"SELECT a ", "FORM t", `did you mean "FROM"`},
+		{"SELECT a FROM t ", "WERE a > 1", `did you mean "WHERE"`},
+		{"SELECT a FROM t ", "GRUOP BY a", `did you mean "GROUP"`},
+		{"SELECT ", "median(a) FROM t", "APPROX_PERCENTILE"},
+		{"SELECT ", "CEIL(a TO HOUR) FROM t", "FLOOR"},
+		{"SELECT ", "TIME '10:00' FROM t", "TIME values"},
+		{"SELECT LAG(a ", "IGNORE NULLS) OVER w FROM t", "IGNORE NULLS"},
+	} {
+		_, err := Parse(c.before + c.rest)
+		if e, ok := errors.AsType[*Error](err); !ok || e.At != len(c.before) || !strings.Contains(e.Error(), c.message) {
+			t.Errorf("%s gives %#v", c.before+c.rest, err)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/suggest"
 )
 
 // seesQuery reports whether a query comes next, perhaps in parentheses.
@@ -175,9 +176,19 @@ func (p *parser) alias() Name {
 		return p.anyName("a name")
 	}
 	if t := p.peek(); t.isName() && (t.kind == quotedToken || !startsClause(t.text)) {
+		p.refuseMistypedKeyword()
 		return p.name("a name")
 	}
 	return Name{}
+}
+
+// refuseMistypedKeyword fails at a word that would pass for an alias if an operand did not follow it.
+func (p *parser) refuseMistypedKeyword() {
+	t, next := p.peek(), p.ahead(1)
+	operand := next.kind == stringToken || next.kind == numberToken || next.isName() && !startsClause(next.text)
+	if hint := suggest.Hint(t.text, strings.Fields("FROM WHERE GROUP HAVING ORDER LIMIT JOIN UNION QUALIFY")); operand && hint != "" {
+		p.fail(t.start, "unknown keyword %.40q%s", t.text, hint)
+	}
 }
 
 // startsClause reports whether a word that is not reserved cannot be an alias without AS.

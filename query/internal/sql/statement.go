@@ -17,7 +17,9 @@ func (p *parser) statement() *Statement {
 	p.refuse("use weir explain", "EXPLAIN")
 	p.refuse("use weir tables or weir queries", "SHOW")
 	p.refuse("give options as CREATE QUERY name WITH (...) AS SELECT ...", "SET")
-	for _, word := range []string{"UPDATE", "DELETE", "MERGE", "TRUNCATE", "USE", "DESCRIBE", "EXECUTE", "BEGIN"} {
+	p.refuse("SELECT * with LIMIT 1 shows the columns", "DESCRIBE")
+	p.refuse("write the statements by themselves, and they run together", "EXECUTE")
+	for _, word := range []string{"UPDATE", "DELETE", "MERGE", "TRUNCATE", "USE", "BEGIN"} {
 		p.refuse("", word)
 	}
 	switch {
@@ -175,7 +177,7 @@ func (p *parser) column(seen map[string]bool) batch.Column {
 	folded := strings.ToLower(name.Text)
 	switch {
 	case folded == plan.SiteColumn || folded == plan.TimeColumn:
-		p.fail(name.At, "every table has %s already: leave it out, or choose another name", folded)
+		p.fail(name.At, "every table has %[1]s already: leave it out, or write %[1]s_ for the input's own field of that name", folded)
 	case seen[name.Text] || !name.Quoted && seen[folded]:
 		p.fail(name.At, "there are two columns named %q", name.Text)
 	case p.sees("AS", "PROCTIME"):
