@@ -72,6 +72,8 @@ type Cursor struct {
 	seenUntil batch.Time
 	seconds   float64
 	noted     int
+	// output is the messages that wait for the next marker.
+	output [][]byte
 	// next is the marker to come, and the sent fields describe the last one.
 	next          marker
 	sentWatermark batch.Time

@@ -11,24 +11,14 @@ import (
 // over a second, so that one-second windows need no extra ones.
 const heartbeat = 1200 * batch.Millisecond
 
-// settle books the cursor's part of a wave, advances its time, and sends what
-// is due. It returns the seconds that the rows took.
-func (c *Cursor) settle(f *feed, w wave) (seconds float64) {
+// settle advances the cursor's time after a wave, and sends what is due.
+func (c *Cursor) settle(f *feed, w *wave) {
 	if c.stopped.Load() {
-		return 0
+		return
 	}
 	watermark := c.watermark(f, w)
-	if w.skipped > 0 && c.next.counts.Offered > 0 {
-		c.bookSkipped(w, watermark)
-	}
-	for _, l := range w.lanes {
-		if in := c.instances[l.index]; in != nil && in.pushed {
-			seconds += c.book(in, l)
-			if in.err != nil {
-				c.finish(in.err, l.index+1)
-				return seconds
-			}
-		}
+	if w.skipped > 0 && w.blocks == 0 {
+		c.bookSkipped(w.skipped, watermark)
 	}
 
 	idle := f.live && w.status == connector.Idle && between(f.lastRows, w.now) > min(batch.Second, c.spec.Options.Wait/2)
@@ -40,8 +30,8 @@ func (c *Cursor) settle(f *feed, w wave) (seconds float64) {
 	if watermark > c.next.watermark || flush {
 		c.next.watermark = watermark
 		if err := c.advance(operator.Progress{Watermark: watermark, Now: w.now, Flush: flush}); err != nil {
-			c.finish(err, 0)
-			return seconds
+			c.finish(err)
+			return
 		}
 	}
 
@@ -49,15 +39,13 @@ func (c *Cursor) settle(f *feed, w wave) (seconds float64) {
 		c.next.lag = max(0, between(f.through, w.now))
 	}
 	c.next.canWait, c.next.rate = f.canWait, c.rate
-	messages := c.collect(len(c.instances))
 	due := flush || len(c.next.notes) > 0 || between(c.sentAt, w.now) > heartbeat || c.crossedPane(w)
-	if len(messages) > 0 || due && !c.outlet.full() {
-		c.send(messages, w.now)
+	if len(c.output) > 0 || due && !c.outlet.full() {
+		c.send(w.now)
 	}
-	return seconds
 }
 
-func (c *Cursor) watermark(f *feed, w wave) batch.Time {
+func (c *Cursor) watermark(f *feed, w *wave) batch.Time {
 	watermark := c.next.watermark
 	switch {
 	case c.timeColumn == arrivalTime:
@@ -77,15 +65,19 @@ func (c *Cursor) watermark(f *feed, w wave) batch.Time {
 }
 
 // crossedPane reports whether the home could close something that it could not before.
-func (c *Cursor) crossedPane(w wave) bool {
+func (c *Cursor) crossedPane(w *wave) bool {
 	if grain := c.spec.Fragment.Scan.Grain; grain > 0 {
 		return c.next.watermark.Floor(grain) > c.sentWatermark.Floor(grain)
 	}
 	return c.next.watermark > c.sentWatermark && between(c.sentAt, w.now).Std() >= idleTick/2
 }
 
-// book counts one block, and returns the seconds that it took.
-func (c *Cursor) book(in *instance, l *lane) float64 {
+// book counts a lane's block and takes its output. It returns the seconds that the block took.
+func (c *Cursor) book(l *lane) float64 {
+	in := c.instances[l.index]
+	if in == nil || !in.pushed || c.stopped.Load() {
+		return 0
+	}
 	in.pushed = false
 	counts := &c.next.counts
 	for _, fault := range in.faults[:min(int64(len(in.faults)), max(0, maxFaultNotes-counts.Malformed))] {
@@ -112,6 +104,9 @@ func (c *Cursor) book(in *instance, l *lane) float64 {
 	}
 	seconds := c.work.observe(in.took, in.kept)
 	c.seconds += seconds
+	if c.collect(in); in.err != nil {
+		c.finish(in.err)
+	}
 	return seconds
 }
 
@@ -126,17 +121,13 @@ func (c *Cursor) timesOf(l *lane) (seen, reach batch.Span) {
 	}
 }
 
-// bookSkipped counts rows that were never framed against the time between their neighbours.
-func (c *Cursor) bookSkipped(w wave, watermark batch.Time) {
-	c.next.counts.Offered += w.skipped
-	if c.seenUntil == batch.MinTime {
+// bookSkipped counts rows that were never framed against the time from the last that was.
+func (c *Cursor) bookSkipped(rows int64, until batch.Time) {
+	if c.next.counts.Offered == 0 {
 		return
 	}
-	until := watermark
-	if len(w.lanes) > 0 {
-		if seen, _ := c.timesOf(w.lanes[0]); !seen.IsZero() {
-			until = seen.Start
-		}
+	if c.next.counts.Offered += rows; c.seenUntil == batch.MinTime {
+		return
 	}
 	seen := batch.Span{Start: c.seenUntil, End: max(until, c.seenUntil+1)}
 	reach := seen
@@ -144,7 +135,7 @@ func (c *Cursor) bookSkipped(w wave, watermark batch.Time) {
 		reach = batch.Span{Start: seen.Start.Add(-c.clock.delay), End: seen.End.Add(c.clock.delay)}
 	}
 	c.seenUntil = seen.End
-	c.record(sic.Entry{Seen: seen, Reach: reach, Offered: w.skipped, Skipped: true})
+	c.record(sic.Entry{Seen: seen, Reach: reach, Offered: rows, Skipped: true})
 }
 
 func (c *Cursor) record(e sic.Entry) { c.ledger.Add(e, c.spec.Fragment.Scan.Grain) }
@@ -157,39 +148,35 @@ func (c *Cursor) advance(p operator.Progress) error {
 		if in.advance(p); in.err != nil {
 			return in.err
 		}
+		c.collect(in)
 	}
 	return nil
 }
 
-// collect takes the output of the first n instances, in the order of their blocks.
-func (c *Cursor) collect(n int) (messages [][]byte) {
-	for _, in := range c.instances[:n] {
-		if in == nil {
-			continue
-		}
-		messages = append(messages, in.output.messages...)
-		clear(in.output.messages)
-		in.output.messages = in.output.messages[:0]
-		if c.next.counts.Late == 0 && in.env.Late+in.env.Missed > 0 {
-			c.note(c.spec.Table.name + ": dropping late rows; if they have a time and are only out of order, give the table a WATERMARK with a longer delay")
-		}
-		// Here a window can only have been closed by this source's own time.
-		c.next.counts.Late += in.env.Late + in.env.Missed
-		in.env.Late, in.env.Missed = 0, 0
+// collect takes an instance's output.
+func (c *Cursor) collect(in *instance) {
+	c.output = append(c.output, in.output.messages...)
+	clear(in.output.messages)
+	in.output.messages = in.output.messages[:0]
+	// Here a window can only have been closed by this source's own time.
+	late := in.env.Late + in.env.Missed
+	if late > 0 && c.next.counts.Late == 0 {
+		c.note(c.spec.Table.name + ": dropping late rows; if they have a time and are only out of order, give the table a WATERMARK with a longer delay")
 	}
-	return messages
+	c.next.counts.Late += late
+	in.env.Late, in.env.Missed = 0, 0
 }
 
-// send puts the marker after the messages, and all of them on the edge.
-func (c *Cursor) send(messages [][]byte, now batch.Time) {
+// send puts the output on the edge, and a marker after it.
+func (c *Cursor) send(now batch.Time) {
 	c.next.cpu = batch.Duration(c.seconds * float64(batch.Second))
-	p := parcel{messages: messages, marker: c.next, ledger: c.ledger, made: now, expires: batch.MaxTime}
+	p := parcel{messages: c.output, marker: c.next, ledger: c.ledger, made: now, expires: batch.MaxTime}
 	// Only raw rows can be shed this late: a partial result holds rows of earlier markers.
 	if sendsRawRows(c.spec.Fragment) && !c.next.canWait && !c.spec.Options.Exact && c.spec.Table.Schema().Live {
 		p.expires = now.Add(c.spec.Options.MaxLag / 2)
 	}
 	c.outlet.send(p)
-	c.ledger = sic.Ledger{}
+	c.output, c.ledger = nil, sic.Ledger{}
 	c.sentWatermark, c.sentAt = c.next.watermark, now
 	c.next.notes = nil
 }
@@ -206,19 +193,17 @@ func (c *Cursor) end(f *feed, err error) {
 	if err == nil {
 		err = c.advance(operator.Progress{Watermark: batch.MaxTime, Now: now()})
 	}
-	if err != nil {
-		c.finish(err, 0)
-		return
+	if err == nil {
+		c.next.watermark = batch.MaxTime
 	}
-	c.next.watermark = batch.MaxTime
-	c.finish(nil, len(c.instances))
+	c.finish(err)
 }
 
-// finish sends the output of the first n instances and a last marker.
-func (c *Cursor) finish(failure error, n int) {
+// finish sends a last marker.
+func (c *Cursor) finish(failure error) {
 	if failure != nil {
 		c.next.failure = failure.Error()
 	}
-	c.send(c.collect(n), now())
+	c.send(now())
 	c.Stop()
 }

@@ -3,13 +3,11 @@ package runtime
 import (
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/node/internal/connector"
-	"github.com/weir-stream/weir/shedding"
 )
 
 // Live input is read in ticks, since a few large batches cost far less than many small ones.
@@ -195,7 +193,7 @@ func (f *feed) urgency() urgency {
 func (f *feed) step() (pause time.Duration, ended bool, err error) {
 	urgency := f.urgency()
 	if urgency != sheddable && slices.ContainsFunc(f.cursors, (*Cursor).congested) {
-		f.settle(wave{now: now(), held: true})
+		f.settle(&wave{now: now(), held: true})
 		return idleTick, false, nil
 	}
 	if urgency == sheddable && f.through != batch.MinTime {
@@ -203,14 +201,14 @@ func (f *feed) step() (pause time.Duration, ended bool, err error) {
 	}
 	f.engine.budget.admit(f.engine.ctx, urgency)
 
-	w := wave{now: now()}
+	w := &wave{now: now()}
 	if urgency == sheddable && between(f.reader.Through(w.now), w.now) > f.maxLag/4*3 {
 		// Sampling has not kept up, and results would be late.
 		if w.skipped, _, err = f.reader.Skip(w.now.Add(-f.maxLag / 4)); err != nil {
 			return 0, false, err
 		}
 	}
-	f.read(&w)
+	f.read(w)
 	f.through = f.reader.Through(w.now)
 	f.settle(w)
 
@@ -228,77 +226,4 @@ func (f *feed) step() (pause time.Duration, ended bool, err error) {
 	default:
 		return idleTick, false, nil
 	}
-}
-
-// wave is one step of a feed: at most one block for each lane.
-type wave struct {
-	now batch.Time
-	// lanes got a block each, in the table's order.
-	lanes []*lane
-	// skipped counts the rows that were passed over before those blocks.
-	skipped int64
-	// held says that nothing was read because an edge is full.
-	held   bool
-	status connector.Status
-	err    error
-}
-
-// read takes blocks through all cursors, on as many lanes as there is work for.
-// Lanes take turns at the reader and at the clocks, and do the rest in parallel.
-func (f *feed) read(w *wave) {
-	var most shedding.Rate
-	for _, c := range f.cursors {
-		most = max(most, c.chooseRate(f, w.now))
-	}
-	width := 1
-	if f.backlog {
-		width = f.engine.lanes
-	}
-	var working sync.WaitGroup
-	var previous *lane
-	for i := range width {
-		if i == len(f.lanes) {
-			f.lanes = append(f.lanes, newLane(f, i))
-		}
-		l, before := f.lanes[i], previous
-		if w.status, w.err = f.reader.Next(w.now, &l.block); w.err != nil || w.status != connector.Framed {
-			break
-		}
-		w.lanes, previous = f.lanes[:i+1], l
-		f.canWait, f.lastRows = l.block.CanWait, w.now
-		l.timed.Add(1)
-		if i == width-1 {
-			l.process(most, w.now, before)
-		} else {
-			working.Go(func() { l.process(most, w.now, before) })
-		}
-	}
-	working.Wait()
-}
-
-// settle books a wave, and lets each cursor send what is due.
-func (f *feed) settle(w wave) {
-	rows, seconds := w.skipped, 0.0
-	for _, l := range w.lanes {
-		rows += int64(l.block.Rows)
-		if !f.keyed || l.block.CanWait {
-			seconds += f.decoding.observe(l.took, l.rows)
-		}
-	}
-	for _, clock := range f.clocks {
-		if clock != nil {
-			clock.catchUp(w.now)
-		}
-	}
-	notes := f.warnings.take()
-	for _, c := range f.cursors {
-		for _, note := range notes {
-			c.note(note)
-		}
-		seconds += c.settle(f, w)
-	}
-	if !w.held {
-		f.arrivals.observe(rows, f.through, f.canWait)
-	}
-	f.engine.rowNanos.Add(int64(seconds * 1e9))
 }

@@ -2,7 +2,6 @@ package runtime
 
 import (
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/weir-stream/weir/internal/batch"
@@ -33,8 +32,6 @@ type lane struct {
 	readings []reading
 	// took is the time that decoding took.
 	took time.Duration
-	// timed is done once the clocks have seen the block.
-	timed sync.WaitGroup
 }
 
 func newLane(f *feed, index int) *lane {
@@ -47,21 +44,31 @@ func newLane(f *feed, index int) *lane {
 	}
 }
 
-func (l *lane) process(most shedding.Rate, now batch.Time, before *lane) {
-	if l.block.CanWait {
-		most = shedding.KeepAll
-	}
-	l.decode(most)
-	if before != nil {
-		before.timed.Wait()
-	}
-	for column, clock := range l.feed.clocks {
-		if clock != nil {
-			clock.observe(l.vectors[column], now, &l.readings[column])
+// work takes blocks until the wave has no more.
+func (l *lane) work(w *wave) {
+	for {
+		turn, found := l.feed.next(w, l)
+		if !found {
+			return
 		}
+		if l.block.CanWait {
+			l.decode(shedding.KeepAll)
+		} else {
+			l.decode(w.most)
+		}
+		w.timing.take(turn, func() {
+			for column, clock := range l.feed.clocks {
+				if clock != nil {
+					clock.observe(l.vectors[column], w.now, &l.readings[column])
+				}
+			}
+		})
+		l.push()
+		w.booking.take(turn, func() { l.feed.book(w, l, turn) })
 	}
-	l.timed.Done()
+}
 
+func (l *lane) push() {
 	began := time.Now()
 	for _, c := range l.feed.cursors {
 		if in := c.instanceFor(l); in != nil {
