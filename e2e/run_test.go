@@ -152,3 +152,13 @@ func TestAQueryCannotReplaceItsOwnInput(t *testing.T) {
 		}
 	}
 }
+
+func TestOneQueryOfAScriptFailsAlone(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	write(t, dir, "r.csv", "v\n0\n")
+	o := weir(t, dir, "run", "-e", `CREATE QUERY broken AS SELECT 1 / v FROM 'r.csv'; SELECT COUNT(*) AS n FROM 'r.csv'`)
+	if o.status != 1 || !strings.HasPrefix(o.stderr, "weir: broken: division by zero") || !strings.HasPrefix(o.stdout, `{"n":1,`) {
+		t.Errorf("%+v", o)
+	}
+}

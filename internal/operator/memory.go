@@ -25,7 +25,7 @@ func (m *Memory) Charge(bytes int64) error {
 	for account := m; account != nil; account = account.parent {
 		if account.used.Add(bytes) > account.limit && bytes > 0 && err == nil {
 			err = fmt.Errorf("the query's state outgrew its memory limit of %d MiB: "+
-				"use a window or a WATERMARK, group by fewer keys, or raise --memory", account.limit>>20)
+				"hold less with a window, a WATERMARK, a LIMIT or fewer keys, or raise --memory", account.limit>>20)
 		}
 	}
 	return err

@@ -24,6 +24,9 @@ func (e *missingError) Error() string {
 	if !filepath.IsAbs(e.path) {
 		message += " in " + e.dir
 	}
+	if isPattern(e.path) {
+		return message + "; correct the pattern, in which each * stands for one level of folders"
+	}
 	return message + "; correct the path, or put the file there"
 }
 
@@ -157,7 +160,9 @@ func (e Env) find(path string) ([]string, error) {
 		info, err := e.stat(match)
 		return errors.Is(err, fs.ErrNotExist) || (err == nil && info.IsDir())
 	})
-	if len(paths) == 0 {
+	if len(paths) == 0 && !isPattern(path) {
+		return nil, &missingError{filepath.Join(path, "*"), e.dir()}
+	} else if len(paths) == 0 {
 		return nil, &missingError{path, e.dir()}
 	}
 	slices.Sort(paths)

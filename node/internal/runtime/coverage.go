@@ -72,7 +72,7 @@ func (in *Inlet) lifeTally() (t sic.Tally, present float64) {
 	// How many rows a source had while it was away is unknown, so time stands in for them.
 	absent, moment := in.absent, now()
 	if in.link != connected {
-		absent += between(in.heardAt, moment)
+		absent += between(in.lastAbsence.Start, moment)
 	}
 	return t, max(0, 1-absent.Seconds()/between(in.addedAt, moment+1).Seconds())
 }

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -53,6 +54,8 @@ type Inlet struct {
 	// late and missed count rows that came after their window had closed.
 	late, missed int64
 	history      history
+	// lastAbsence is when it was last lost, by this node's clock.
+	lastAbsence batch.Span
 	// upstream is nil without an edge.
 	upstream Upstream
 
@@ -179,19 +182,23 @@ func (in *Inlet) apply(e event) error {
 	}
 	r := wire.NewReader(e.message)
 	in.merge.cause = e.at.Add(-in.latest.lag)
+	// After an error the marker is still read, so that the counts are those of the rows that were used.
+	var err error
 	for r.Len() > 0 {
-		var err error
 		switch r.Byte() {
 		case batchTag:
-			err = in.pushBatch(r)
+			b := in.merge.scratch[in.source.Fragment]
+			if r.Batch(b); r.Err() == nil && err == nil {
+				err = in.push(b)
+			}
 		case markerTag:
-			err = in.applyMarker(r, e.at)
+			err = cmp.Or(err, in.applyMarker(r, e.at))
 		default:
 			r.Fail()
 		}
-		if err != nil {
-			return err
-		}
+	}
+	if err != nil {
+		return err
 	}
 	if r.Err() != nil {
 		in.relink(event{at: e.at, link: lost, reason: in.source.Site + " sent a malformed message"})
@@ -218,8 +225,14 @@ func (in *Inlet) relink(e event) {
 	in.earlier.add(in.latest.counts)
 	in.latest = marker{watermark: in.latest.watermark, canWait: !in.source.Live}
 	in.history = history{}
-	if in.link == lost && e.link == connected && in.source.Live {
-		in.absent += between(in.heardAt, e.at)
+	switch {
+	case in.link != lost && e.link == lost:
+		in.lastAbsence = batch.Span{Start: in.heardAt, End: batch.MaxTime}
+	case in.link == lost && e.link != lost && in.source.Live:
+		in.lastAbsence.End = e.at
+		in.absent += between(in.lastAbsence.Start, e.at)
+	case in.link == lost && e.link != lost:
+		in.lastAbsence = batch.Span{}
 	}
 	if e.link != in.link {
 		in.heardAt = e.at
@@ -228,12 +241,8 @@ func (in *Inlet) relink(e event) {
 	in.intake = intake{}
 }
 
-func (in *Inlet) pushBatch(r *wire.Reader) error {
+func (in *Inlet) push(b *batch.Batch) error {
 	m := in.merge
-	b := m.scratch[in.source.Fragment]
-	if r.Batch(b); r.Err() != nil {
-		return nil //nolint:nilerr // The caller blames the source, and the query goes on.
-	}
 	m.dirty = true
 	m.env.Late, m.env.Missed = 0, 0
 	err := m.inputs[in.source.Fragment].Push(b)
@@ -253,7 +262,7 @@ func (in *Inlet) applyMarker(r *wire.Reader, at batch.Time) error {
 	m := readMarker(r)
 	in.ledger.Read(r, in.scan.Grain)
 	if r.Err() != nil {
-		return nil //nolint:nilerr // The caller blames the source, and the query goes on.
+		return nil // The caller blames the source, and the query goes on.
 	}
 	q := in.query
 	for _, note := range m.notes {

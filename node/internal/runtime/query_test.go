@@ -239,3 +239,22 @@ type deaf struct{}
 
 func (deaf) Credit(int)          {}
 func (deaf) Limit(shedding.Rate) {}
+
+func TestStatusRemembersAnAbsenceForTenSeconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHome(t, "", countByTens, "a")
+		h.send("a", through(1), 1)
+		h.inlets["a"].Lose("a is unreachable")
+		h.expect(4 * time.Second)
+		h.inlets["a"].Connect(deaf{})
+		h.send("a", through(2), 1)
+		h.expect(time.Second)
+		if s := h.query.Status(); s.SIC != 0.6 || !strings.Contains(s.Reason, "a was missing") {
+			t.Errorf("%+v", s)
+		}
+		h.expect(10 * time.Second)
+		if s := h.query.Status(); s.SIC != 1 || s.Reason != "" {
+			t.Errorf("%+v", s)
+		}
+	})
+}

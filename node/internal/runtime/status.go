@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/shedding"
+	"github.com/weir-stream/weir/sic"
 )
 
 // State is where a query is in its life.
@@ -141,11 +142,18 @@ func (in *Inlet) status() SourceStatus {
 		if offered := counts.Offered - first.offered; offered > 0 {
 			s.SIC = roundShare(max(0, float64(counts.Kept-first.kept)/float64(offered)))
 		}
+		s.SIC = roundShare(s.SIC * (1 - in.recentAbsence()))
 		if in.latest.watermark != batch.MaxTime {
 			s.Cores = max(0, (in.latest.cpu-first.cpu).Seconds()/between(first.at, samples[len(samples)-1].at+1).Seconds())
 		}
 	}
 	return s
+}
+
+// recentAbsence returns the share of the last ten seconds in which the source was lost.
+func (in *Inlet) recentAbsence() float64 {
+	present := now()
+	return sic.Overlap(batch.Span{Start: present.Add(-recently), End: present}, in.lastAbsence)
 }
 
 func (in *Inlet) explain(s SourceStatus) string {
@@ -156,6 +164,8 @@ func (in *Inlet) explain(s SourceStatus) string {
 		return fmt.Sprintf("%s is %.0f s behind, since shedding is off", s.Site, in.latest.lag.Seconds())
 	case s.SIC == 1:
 		return ""
+	case in.recentAbsence() > 0:
+		return s.Site + " was missing for some of the last 10 seconds"
 	case in.latest.rate == shedding.KeepAll:
 		return "rows from " + s.Site + " were shed in the last 10 seconds, but no longer are"
 	case in.latest.cause == fullEdge:

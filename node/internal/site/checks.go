@@ -3,6 +3,7 @@ package site
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/node/internal/connector"
@@ -142,5 +143,26 @@ func (d *draft) warnOfMissingFiles(before definitions) {
 		if err := def.table.Check(); err != nil {
 			d.warnings = append(d.warnings, fmt.Sprintf("unless %s is a sink: %v", def.name, err))
 		}
+	}
+}
+
+// warnOfOldViews notes queries that go on with a view which this deployment changed.
+func (d *draft) warnOfOldViews(before definitions) {
+	const named = 5
+	var stale []string
+	for _, def := range d.defined.list(queryKind) {
+		for name, sql := range def.planned.Views {
+			view := d.defined.get(viewKind, name)
+			if view != before.get(viewKind, name) && (view == nil || view.sql != sql) {
+				stale = append(stale, def.name)
+				break
+			}
+		}
+	}
+	if len(stale) > named {
+		stale = append(stale[:named], fmt.Sprintf("and %d more", len(stale)-named))
+	}
+	if len(stale) > 0 {
+		d.warnings = append(d.warnings, "a query keeps the views that it began with, until CREATE OR REPLACE QUERY: "+strings.Join(stale, ", "))
 	}
 }

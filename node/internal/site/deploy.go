@@ -71,6 +71,7 @@ wait:
 func (s *Site) commit(ctx context.Context, d *draft) ([]<-chan struct{}, error) {
 	before := s.defined // Only deployments change it.
 	d.warnOfMissingFiles(before)
+	d.warnOfOldViews(before)
 	if err := s.store(ctx, before, d.defined); err != nil {
 		return nil, fmt.Errorf("nothing was deployed, since the catalog could not be written: %w", err)
 	}

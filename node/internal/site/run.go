@@ -1,9 +1,11 @@
 package site
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"syscall"
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/node/internal/results"
@@ -20,7 +22,8 @@ type Console struct {
 
 // Run runs scripts once, and keeps nothing. Queries on live input run together,
 // and those on finite input one after another, so that each can read what the
-// last one wrote. It returns when all have ended, one has failed, or ctx ends.
+// last one wrote. It returns when all have ended, or ctx does. A query fails
+// alone, unless it is a finite one that writes a sink.
 func (s *Site) Run(ctx context.Context, scripts []Script, console Console) error {
 	d := s.newDraft(true)
 	if err := d.applyScripts(scripts); err != nil {
@@ -34,18 +37,23 @@ func (s *Site) Run(ctx context.Context, scripts []Script, console Console) error
 	s.mu.Unlock()
 
 	var live []*definition
+	var failures error
 	for _, def := range d.queries {
 		if def.live() {
 			live = append(live, def)
-		} else if err := s.runTogether(ctx, d, []*definition{def}, console); err != nil {
-			return err
+			continue
+		}
+		err := s.runTogether(ctx, d, []*definition{def}, console)
+		// Later queries may read a sink, and must not take part of one for the whole.
+		if failures = errors.Join(failures, err); err != nil && (ctx.Err() != nil || def.plan.Sink != "" || errors.Is(err, syscall.EPIPE)) {
+			return failures
 		}
 	}
 	// Being stopped is how live queries usually end.
 	if err := s.runTogether(ctx, d, live, console); !errors.Is(err, ctx.Err()) {
-		return err
+		failures = errors.Join(failures, err)
 	}
-	return nil
+	return failures
 }
 
 // Progress returns how much of the finite input now being read is done.
@@ -69,7 +77,7 @@ func (s *Site) runTogether(ctx context.Context, d *draft, definitions []*definit
 	s.mu.Unlock()
 
 	if err == nil {
-		err = await(ctx, queries, len(d.queries) > 1)
+		err = await(ctx, queries, len(d.queries) > 1, console)
 	}
 	for _, q := range queries {
 		if q.run != nil {
@@ -93,8 +101,8 @@ func firstTrouble(queries []*homedQuery) error {
 	return nil
 }
 
-// await returns the first failure, under its query's name if named.
-func await(ctx context.Context, queries []*homedQuery, named bool) error {
+// await returns the queries' failures, under their names if named, or else the end of ctx.
+func await(ctx context.Context, queries []*homedQuery, named bool, console Console) (failures error) {
 	ended := make(chan *homedQuery, len(queries))
 	for _, q := range queries {
 		go func() {
@@ -102,19 +110,25 @@ func await(ctx context.Context, queries []*homedQuery, named bool) error {
 			ended <- q
 		}()
 	}
-	for range queries {
+	for left := len(queries) - 1; left >= 0; left-- {
 		select {
 		case q := <-ended:
-			if q.failure != nil && named {
-				return fmt.Errorf("%s: %w", q.name, q.failure)
-			} else if q.failure != nil {
-				return q.failure
+			err := q.failure
+			if err != nil && named {
+				err = fmt.Errorf("%s: %w", q.name, err)
+			}
+			// A closed pipe is closed for all.
+			if failures = errors.Join(failures, err); errors.Is(err, syscall.EPIPE) {
+				return failures
+			}
+			if err != nil && left > 0 {
+				console.Warn(err.Error() + "; the other queries go on")
 			}
 		case <-ctx.Done():
-			return ctx.Err()
+			return cmp.Or(failures, ctx.Err())
 		}
 	}
-	return nil
+	return failures
 }
 
 func reportOddities(q *homedQuery, named bool, console Console) {
