@@ -96,3 +96,30 @@ func TestAMarginNeedsThirtyKeys(t *testing.T) {
 		}
 	}
 }
+
+func TestAJoinGroupedByItsKeyGivesWholeGroups(t *testing.T) {
+	const keys = 4000
+	const perKey = "SELECT COUNT(*) AS n, MARGIN(COUNT(*)), window_end" + windowJoin + "GROUP BY k, window_end"
+	run := func(text string) []result {
+		r := rigOf(t, text)
+		events := make([]event, keys)
+		for k := range events {
+			events[k].k = int64(k)
+		}
+		r.offer(0, 0.5, events...)
+		r.offer(1, 0.5, events...)
+		r.offer(1, 0.25, events...)
+		r.advance(batch.MaxTime)
+		return r.results
+	}
+	groups := run(perKey)
+	for _, g := range groups {
+		if g.values[0].Int != 2 || g.values[1] != (batch.Value{}) || g.weight != 4 {
+			t.Fatalf("got %v, want a count of 2, a margin of 0 and a weight of 4", g)
+		}
+	}
+	total := run("SELECT SUM(n) FROM (" + perKey + ") GROUP BY window_end")[0].values[0].Int
+	if total != int64(8*len(groups)) || math.Abs(float64(total)-2*keys) > keys/5 {
+		t.Errorf("%d groups add up to %d, want about %d", len(groups), total, 2*keys)
+	}
+}

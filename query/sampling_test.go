@@ -174,6 +174,19 @@ var (
 		"SELECT k, a.v, b.v, window_end FROM WA a LEFT JOIN WB b USING (k, window_end) " +
 			"QUALIFY ROW_NUMBER() OVER (PARTITION BY k, window_end ORDER BY b.v) = 1",
 	}
+	groupedSteps = []string{
+		"SELECT k, window_end, COUNT(*), SUM(b.v), MARGIN(COUNT(*)) FROM WA a JOIN WB b USING (k, window_end) GROUP BY k, window_end",
+		"SELECT b.k, a.v, a.window_end FROM WA a JOIN WB b ON a.k = b.k AND a.window_end = b.window_end GROUP BY 1, 2, 3 HAVING COUNT(*) = 2",
+		"SELECT k, v, window_end, COUNT(*) FROM WA a JOIN WB b USING (k, v, window_end) GROUP BY v, k, window_end",
+		"SELECT k, window_end, COUNT(*), COUNT(b.v) FROM WA a LEFT JOIN WB b USING (k, window_end) GROUP BY k, window_end",
+		"SELECT b.k, a.window_end, COUNT(*) FROM WA a LEFT JOIN WB b ON a.k = b.k AND a.window_end = b.window_end GROUP BY ALL",
+		"SELECT a.k, a.window_end, COUNT(*) FROM WA a JOIN WB b ON a.k % 3 = b.k AND a.window_end = b.window_end GROUP BY ALL",
+		"SELECT k, window_end, COUNT(*) FROM (SELECT k, a.window_time AS t FROM WA a JOIN WB b USING (k, window_end)) " +
+			"GROUP BY k, TUMBLE(t, INTERVAL '3' SECOND)",
+		"SELECT a.k, window_end, COUNT(*), SUM(a.v) FROM A a JOIN B b ON a.k = b.k AND b.ts BETWEEN a.ts - INTERVAL '1' SECOND AND a.ts + INTERVAL '2' SECOND " +
+			"GROUP BY a.k, HOP(b.ts, INTERVAL '1' SECOND, INTERVAL '2' SECOND)",
+		"SELECT k, COUNT(*) FROM A a JOIN B b USING (k) GROUP BY k",
+	}
 )
 
 var placeholder = regexp.MustCompile(`\bW?[AB]\b`)
@@ -193,10 +206,15 @@ func drawSampled(t *rapid.T, steps []string, depth int) string {
 }
 
 func TestSheddingByKeyInventsNoRow(t *testing.T) {
+	t.Run("rows", func(t *testing.T) { checkNoneInvented(t, finalSteps) })
+	t.Run("groups", func(t *testing.T) { checkNoneInvented(t, groupedSteps) })
+}
+
+func checkNoneInvented(t *testing.T, steps []string) {
 	c := newCatalog(t, sampledTables)
 	var kept, lost int
 	rapid.Check(t, func(t *rapid.T) {
-		text := drawSampled(t, finalSteps, rapid.IntRange(1, 3).Draw(t, "depth"))
+		text := drawSampled(t, steps, rapid.IntRange(1, 3).Draw(t, "depth"))
 		q, err := c.plan(text)
 		if err != nil && !strings.Contains(err.Error(), "on live input") {
 			t.Fatalf("%s: %v", text, err)

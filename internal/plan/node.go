@@ -120,9 +120,21 @@ type Aggregate struct {
 	// Unit lists the input columns by whose hash the rows of a Whole aggregate
 	// were sampled, if they were, so that margins can sum variance by key.
 	Unit []int `json:"unit,omitempty"`
-	// SampledKeys lists those of Keys by whose hash a session's rows were sampled.
-	// A session then comes out only if it cannot have lost a row.
+	// SampledKeys lists those of Keys by whose hash the rows were sampled. A
+	// session or group then comes out unscaled, and only if it cannot have lost a
+	// row. It weighs as much as the keys that it stands for.
 	SampledKeys []int `json:"sampled_keys,omitempty"`
+	// Gate goes with SampledKeys in every window but a session.
+	Gate *GroupGate `json:"gate,omitempty"`
+}
+
+// GroupGate says how to tell that a group has lost no row.
+type GroupGate struct {
+	// Salted says that the window's start was hashed after the keys.
+	Salted bool `json:"salted,omitempty"`
+	// Before and After are how far outside its window a group's rows may have been read.
+	Before batch.Duration `json:"before,omitempty"`
+	After  batch.Duration `json:"after,omitempty"`
 }
 
 // AggregateCall is one aggregate function. COUNT(*) has no arguments.

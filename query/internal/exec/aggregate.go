@@ -43,6 +43,8 @@ type aggregate struct {
 	snapshots bool
 	// unit hashes the key by which rows were sampled, if margins need it.
 	unit columnHasher
+	// unscaled is the input of whole groups, whose rows stand only for themselves.
+	unscaled batch.Batch
 }
 
 func (a *aggregate) newGroups() *groups {
@@ -50,6 +52,11 @@ func (a *aggregate) newGroups() *groups {
 }
 
 func (a *aggregate) Push(b *batch.Batch) (err error) {
+	if a.groupGate != nil {
+		a.unscaled = *b
+		a.unscaled.Weight, a.unscaled.Weights = 1, nil
+		b = &a.unscaled
+	}
 	if a.phase == plan.Final {
 		err = a.merge(b)
 	} else {
@@ -209,10 +216,15 @@ type results struct {
 	hasMargin           bool
 	// complete says that shedding takes whole results, and no rows from the others.
 	complete bool
+	// groupGate is set if that is so of an aggregate that is no session.
+	groupGate *groupGate
 }
 
 // sendWindow sends the given groups, which have the same ids in keys and states.
 func (r *results) sendWindow(span batch.Span, keys *state.Keys, states *accum.States, groups []int32) error {
+	if r.groupGate != nil {
+		groups, r.batch.Weight = r.groupGate.admit(span, keys, groups)
+	}
 	for ids := range slices.Chunk(groups, emitRows) {
 		if r.firstKey > 0 {
 			r.batch.Columns[0].Fill(batch.Timestamp, batch.Value{Int: int64(span.Start)}, len(ids))

@@ -95,6 +95,12 @@ func (c *compiler) aggregate(n *plan.Aggregate, in stream) (stream, error) {
 	if slices.ContainsFunc(resolved, func(call plan.AggregateCall) bool { return call.Distinct }) {
 		a.partialBytes = maxDistinctBytes
 	}
+	if n.Gate != nil {
+		if a.groupGate, err = c.groupGate(n, keyTypes); err != nil {
+			return stream{}, err
+		}
+		a.results.complete = true
+	}
 	a.router, err = c.router(n.Window)
 	if g := a.router.grid; g != nil && g.slide < g.size && !in.partial {
 		a.slider = newSlider(g, keyTypes, calls)
@@ -107,7 +113,9 @@ func (c *compiler) aggregate(n *plan.Aggregate, in stream) (stream, error) {
 
 func checkSampling(n *plan.Aggregate, in stream) error {
 	session := n.Window != nil && n.Window.Kind == plan.Session
-	if len(n.Unit) > 0 && (session || n.Phase != plan.Whole) || len(n.SampledKeys) > 0 && !session {
+	gated := len(n.SampledKeys) > 0 && !session
+	if len(n.Unit) > 0 && (session || gated || n.Phase != plan.Whole) ||
+		gated != (n.Gate != nil) || gated && (n.Window == nil || n.Phase != plan.Whole) {
 		return errors.New("this kind of aggregate cannot be sampled by key")
 	}
 	return checkColumns(in.types, n.Unit...)

@@ -215,6 +215,9 @@ func (n names) aggregate(a plan.Aggregate) (title string, columns []string) {
 		title = "Partial aggregate"
 	}
 	title += part(" ", calls) + part(" for each ", groups) + part(", margins by key ", convert(a.Unit, n.of))
+	if a.Gate != nil {
+		title += ", whole groups only"
+	}
 	return title, slices.Concat(columns, keys, calls)
 }
 

@@ -64,6 +64,8 @@ type relation struct {
 	top int64
 	// fused says that an aggregate above assigns this window itself.
 	fused bool
+	// whole says that each group of an aggregate is kept or shed as one.
+	whole bool
 	// partition is the PARTITION BY of a session.
 	partition []plan.Expr
 

@@ -32,6 +32,8 @@ type keyedPart struct {
 	// session's keys, or the columns of a ranking.
 	chosen []int
 	gap    batch.Duration
+	// whole is set if a join is grouped by these keys.
+	whole *wholeGroups
 }
 
 // chooseSampling decides how a settled query sheds, and marks its relations.
@@ -67,15 +69,29 @@ func (b *binder) findKeyed(r *relation, parts *[]keyedPart) (obstacle string) {
 	case r.op == rankOp && r.rank.Number && r.raw():
 		part, obstacle = b.keyedRank(r)
 	default:
-		for _, input := range r.inputs {
-			if obstacle = b.findKeyed(input, parts); obstacle != "" {
-				break
-			}
-		}
-		return obstacle
+		return b.findKeyedBelow(r, parts)
 	}
 	*parts = append(*parts, part)
 	return obstacle
+}
+
+func (b *binder) findKeyedBelow(r *relation, parts *[]keyedPart) (obstacle string) {
+	first := len(*parts)
+	for _, input := range r.inputs {
+		if obstacle = b.findKeyed(input, parts); obstacle != "" {
+			return obstacle
+		}
+	}
+	// Only now is it known which aggregates below give whole groups, which are raw.
+	switch {
+	case r.op == aggregateOp:
+		return b.keepWhole(r, (*parts)[first:])
+	case r.op == joinOp && !r.isLookup() && r.raw():
+		return "it joins groups that would each be kept or shed whole"
+	case r.op == rankOp && r.rank.Number && r.raw():
+		return "ROW_NUMBER would give a shed group's place to another"
+	}
+	return ""
 }
 
 // raw reports whether some rows of r are sampled rows, not estimates from them.
@@ -83,7 +99,7 @@ func (r *relation) raw() bool {
 	if r.op == scanOp {
 		return !r.scan.Static
 	}
-	return (r.op != aggregateOp || r.session() != nil) && slices.ContainsFunc(r.inputs, (*relation).raw)
+	return (r.op != aggregateOp || r.whole || r.session() != nil) && slices.ContainsFunc(r.inputs, (*relation).raw)
 }
 
 // session returns the SESSION whose rows r groups, if there is one.
@@ -174,6 +190,9 @@ func (p keyedPart) mark() {
 	} else if p.root.op == rankOp {
 		p.root.rank.Sampled = p.chosen
 	}
+	if p.whole != nil {
+		p.whole.mark(p.salt != nil)
+	}
 	for _, m := range slices.Concat(append(p.keys, p.salt)...) {
 		if m.at.op == joinOp {
 			m.at.join.Sampled = append(m.at.join.Sampled, m.value.Column)
@@ -181,7 +200,7 @@ func (p keyedPart) mark() {
 		}
 		s := m.at.scan
 		if s.sample == nil {
-			s.sample = &plan.Sample{Hash: plan.KeyHash, GroupNulls: p.root.op != joinOp}
+			s.sample = &plan.Sample{Hash: plan.KeyHash, GroupNulls: p.root.op != joinOp || p.whole != nil}
 		}
 		if m.window != nil {
 			s.sample.Salt = new(*m.window)
@@ -210,7 +229,7 @@ func markUnits(r *relation) {
 	for _, input := range r.inputs {
 		markUnits(input)
 	}
-	if r.op != aggregateOp || r.session() != nil {
+	if r.op != aggregateOp || r.whole || r.session() != nil {
 		return
 	}
 	below := r.inputs[0]

@@ -49,7 +49,7 @@ func (c *cutter) lowerAggregate(r *relation, wanted set) ([]*strand, error) {
 
 // inUse returns the aggregation without the calls that nothing reads, and its columns.
 func (r *relation) inUse(wanted set) (plan.Aggregate, []id) {
-	aggregate := plan.Aggregate{Keys: r.aggregate.Keys, SampledKeys: r.aggregate.SampledKeys}
+	aggregate := plan.Aggregate{Keys: r.aggregate.Keys, SampledKeys: r.aggregate.SampledKeys, Gate: r.aggregate.Gate}
 	var results []id
 	if r.bounds != nil {
 		results = []id{r.bounds.start, r.bounds.end}
@@ -89,7 +89,7 @@ func subset(some, all []plan.Expr) bool {
 
 func (s *strand) aggregate(a plan.Aggregate, phase plan.Phase) *plan.Aggregate {
 	lowered := &plan.Aggregate{Phase: phase, Keys: convert(a.Keys, s.expr), Calls: convert(a.Calls, s.call)}
-	lowered.Unit, lowered.SampledKeys = convert(a.Unit, s.at), a.SampledKeys
+	lowered.Unit, lowered.SampledKeys, lowered.Gate = convert(a.Unit, s.at), a.SampledKeys, a.Gate
 	if a.Window == nil {
 		return lowered
 	}

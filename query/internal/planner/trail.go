@@ -100,9 +100,14 @@ func (b *binder) trailOfWindow(r *relation) trail {
 	return t
 }
 
+// inBranch rewrites e to read the i-th input of a union.
+func (r *relation) inBranch(i int, e plan.Expr) plan.Expr {
+	return renumber(e, func(c id) id { return r.sources[i][slices.Index(r.made, c)] })
+}
+
 func (b *binder) trailOfUnion(r *relation, e plan.Expr) (all trail) {
 	for i, input := range r.inputs {
-		t := b.trailOf(input, renumber(e, func(c id) id { return r.sources[i][slices.Index(r.made, c)] }))
+		t := b.trailOf(input, r.inBranch(i, e))
 		if t == nil {
 			return nil
 		}
