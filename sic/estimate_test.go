@@ -33,22 +33,22 @@ func TestEstimatorIsUnbiased(t *testing.T) {
 
 func TestMeanVarianceIsThatOfTheResiduals(t *testing.T) {
 	var e Estimator
-	if e.MeanVariance() != 0 {
-		t.Errorf("an empty sample has the variance %v", e.MeanVariance())
+	if e.meanVariance() != 0 {
+		t.Errorf("an empty sample has the variance %v", e.meanVariance())
 	}
 	e.Add(1, 2)
 	e.Add(5, 2)
-	if got := e.MeanVariance(); got != 1 {
+	if got := e.meanVariance(); got != 1 {
 		t.Errorf("got %v, want (2*4 + 2*4) / 4^2", got)
 	}
 }
 
 func TestMarginNeedsEnoughRowsAndAFiniteVariance(t *testing.T) {
-	if margin, ok := Margin(4, 30); !ok || math.Abs(margin-2*2.045) > 0.01 {
+	if margin, ok := (&Estimator{CountVariance: 4}).CountMargin(30); !ok || math.Abs(margin-2*2.045) > 0.01 {
 		t.Errorf("got %v, %v for 30 rows", margin, ok)
 	}
 	for variance, kept := range map[float64]int64{4: 29, math.NaN(): 100, math.Inf(1): 100, -1: 100} {
-		if margin, ok := Margin(variance, kept); ok {
+		if margin, ok := (&Estimator{CountVariance: variance}).CountMargin(kept); ok {
 			t.Errorf("got %v for the variance %v of %d rows", margin, variance, kept)
 		}
 	}
@@ -75,5 +75,22 @@ func TestClusterVarianceIsUnbiased(t *testing.T) {
 	}
 	if math.Abs(variance-squaredError) > 1e-9 {
 		t.Errorf("the variance is %v on average, and the squared error %v", variance, squaredError)
+	}
+}
+
+func TestAFewHeavyRowsWidenTheMargin(t *testing.T) {
+	var even, uneven Estimator
+	for i := range 400 {
+		even.Add(1, 10)
+		if uneven.Add(1, 1.1); i%100 == 0 {
+			uneven.Add(1, 100)
+		}
+	}
+	deviations := func(e *Estimator) float64 {
+		margin, _ := e.CountMargin(e.Kept)
+		return margin / math.Sqrt(e.CountVariance)
+	}
+	if deviations(&even) > 2 || deviations(&uneven) < 2.5 {
+		t.Errorf("the margins are %g and %g standard deviations", deviations(&even), deviations(&uneven))
 	}
 }

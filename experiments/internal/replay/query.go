@@ -255,3 +255,5 @@ func (c *cursor) count(times []int64) {
 		c.truth[windowOf(times[c.batch.Row(i)])].kept++
 	}
 }
+
+func (catalog) Variable(string) (string, bool) { return "", false }

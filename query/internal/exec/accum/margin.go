@@ -54,7 +54,7 @@ func newMargin(p *plan.AggregateCall, sampling Sampling) *margin {
 }
 
 func (*margin) layout() []batch.Type {
-	return []batch.Type{batch.Int, batch.Float, batch.Float, batch.Float, batch.Float, batch.Float}
+	return []batch.Type{batch.Int, batch.Float, batch.Float, batch.Float, batch.Float, batch.Float, batch.Float, batch.Float}
 }
 
 func (m *margin) add(ids []int32, args []state.Operand, weight float64) {
@@ -88,6 +88,7 @@ func (m *margin) save(ids []int32, c []*batch.Vector) error {
 		e := &m.of[id]
 		c[0].Ints[i], c[1].Floats[i], c[2].Floats[i] = e.Kept, e.Count, e.Sum
 		c[3].Floats[i], c[4].Floats[i], c[5].Floats[i] = e.CountVariance, e.SumVariance, e.Covariance
+		c[6].Floats[i], c[7].Floats[i] = e.Risk, e.RiskSquares
 	}
 	return nil
 }
@@ -98,6 +99,7 @@ func (m *margin) load(ids []int32, c []*batch.Vector, rows []int32) error {
 		e := sic.Estimator{
 			Kept: c[0].Ints[row], Count: c[1].Floats[row], Sum: c[2].Floats[row],
 			CountVariance: c[3].Floats[row], SumVariance: c[4].Floats[row], Covariance: c[5].Floats[row],
+			Risk: c[6].Floats[row], RiskSquares: c[7].Floats[row],
 		}
 		if e.Kept < 0 || !plausible(e.Count) || e.CountVariance < 0 || e.SumVariance < 0 {
 			return errBadState
@@ -126,11 +128,11 @@ func (m *margin) write(out *batch.Vector, i int, e *sic.Estimator, units int64, 
 	case !shed && e.CountVariance == 0:
 		out.Floats[i], ok = 0, true
 	case m.kind == ofCount:
-		out.Floats[i], ok = sic.Margin(e.CountVariance, units)
+		out.Floats[i], ok = e.CountMargin(units)
 	case m.kind == ofSum:
-		out.Floats[i], ok = sic.Margin(e.SumVariance, units)
+		out.Floats[i], ok = e.SumMargin(units)
 	case m.kind == ofMean:
-		out.Floats[i], ok = sic.Margin(e.MeanVariance(), units)
+		out.Floats[i], ok = e.MeanMargin(units)
 	}
 	if !ok {
 		out.SetNull(i)
