@@ -70,6 +70,11 @@ func (c catalog) View(name string) (string, bool) {
 	return s.Text, found && s.Kind == query.CreateView
 }
 
+func (catalog) Variable(name string) (string, bool) {
+	value, found := map[string]string{"TWO": "2", "UNIT": "s"}[name]
+	return value, found
+}
+
 // plan plans the last statement of text.
 func (c catalog) plan(text string) (*plan.Query, error) {
 	statements, err := query.Parse(text)

@@ -83,6 +83,7 @@ func TestQueryOptions(t *testing.T) {
 	c := newCatalog(t, testTables)
 	for options, want := range map[string]plan.Options{
 		"": {Weight: 1, MaxLag: 2 * batch.Second, Wait: 5 * batch.Second},
+		"WITH (weight = '${TWO}', max_lag = '1${TWO}${UNIT}')": {Weight: 2, MaxLag: 12 * batch.Second, Wait: 5 * batch.Second},
 		"WITH (WEIGHT = 2.5, 'min_sic' = '0.3', shedding = off, max_lag = 500ms, wait = '1 minute 30 seconds')": {
 			Weight: 2.5, MinSIC: 0.3, Exact: true, MaxLag: 500 * batch.Millisecond, Wait: 90 * batch.Second, WaitSet: true,
 		},

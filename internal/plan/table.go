@@ -49,4 +49,6 @@ type Catalog interface {
 	Sink(name string) (Schema, error)
 	// View returns the CREATE VIEW statement of that name.
 	View(name string) (statement string, found bool)
+	// Variable gives the value of ${NAME} in a query's option.
+	Variable(name string) (value string, found bool)
 }

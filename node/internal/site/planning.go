@@ -32,6 +32,8 @@ type planned struct {
 	Files  map[string]plan.Schema `json:"files,omitempty"`
 	Sinks  map[string]plan.Schema `json:"sinks,omitempty"`
 	Views  map[string]string      `json:"views,omitempty"`
+	// Variables are those of the environment that the query's options name.
+	Variables map[string]string `json:"variables,omitempty"`
 }
 
 func tableKey(site, name string) string { return fold(site) + "/" + fold(name) }
@@ -54,6 +56,11 @@ func (p planned) View(name string) (string, bool) {
 	return statement, found
 }
 
+func (p planned) Variable(name string) (string, bool) {
+	value, found := p.Variables[name]
+	return value, found
+}
+
 // resolver answers one query's planner from a draft, and records its answers.
 type resolver struct {
 	draft   *draft
@@ -66,7 +73,7 @@ func newResolver(d *draft) *resolver {
 		draft: d,
 		planned: planned{
 			Tables: map[string]plan.Schema{}, Files: map[string]plan.Schema{},
-			Sinks: map[string]plan.Schema{}, Views: map[string]string{},
+			Sinks: map[string]plan.Schema{}, Views: map[string]string{}, Variables: map[string]string{},
 		},
 		files: map[string]*runtime.Table{},
 	}
@@ -109,4 +116,13 @@ func (r *resolver) View(name string) (string, bool) {
 	}
 	r.planned.Views[fold(name)] = def.sql
 	return def.sql, true
+}
+
+func (r *resolver) Variable(name string) (value string, found bool) {
+	if lookup := r.draft.site.config.Files.Lookup; lookup != nil {
+		if value, found = lookup(name); found {
+			r.planned.Variables[name] = value
+		}
+	}
+	return value, found
 }

@@ -25,14 +25,17 @@ type options struct {
 	sheddingAt int
 }
 
-func readOptions(given []sql.Option) (options, error) {
+func readOptions(given []sql.Option, catalog plan.Catalog) (options, error) {
 	o := options{
 		Options: plan.Options{Weight: 1, MaxLag: 2 * batch.Second, Wait: 5 * batch.Second},
 		zone:    utc, stateTTL: batch.Day,
 	}
 	for _, option := range given {
-		var err error
-		switch text := strings.TrimSpace(option.Value); option.Key {
+		text, err := plan.Option{Key: option.Key, Value: option.Value}.Expand(catalog.Variable)
+		if err != nil {
+			return o, sql.Errorf(option.At, "%v", err)
+		}
+		switch text = strings.TrimSpace(text); option.Key {
 		case "weight":
 			o.Weight, err = number(text, 0.001, 1e6)
 		case "min_sic":
@@ -53,6 +56,10 @@ func readOptions(given []sql.Option) (options, error) {
 			known := []string{"weight", "min_sic", "shedding", "max_lag", "wait", "time_zone", "state_ttl"}
 			nearest, _ := suggest.Nearest(option.Key, known)
 			return o, sql.Errorf(option.At, "unknown query option %q: the nearest is %q, of %s", option.Key, nearest, strings.Join(known, ", "))
+		}
+		if err != nil && text != strings.TrimSpace(option.Value) {
+			// The cause may quote the value, and the environment may hold secrets.
+			return o, sql.Errorf(option.ValueAt, "option %s cannot take the value that %s has in the environment", option.Key, option.Value)
 		}
 		if err != nil {
 			return o, sql.Errorf(option.ValueAt, "option %s: %v", option.Key, err)

@@ -52,7 +52,7 @@ type binder struct {
 // Plan plans the query of a statement. A view is only checked, since what reads
 // it may complete it, and its plan has nothing but Columns.
 func Plan(s *sql.Statement, catalog plan.Catalog) (*plan.Query, error) {
-	options, err := readOptions(s.Options)
+	options, err := readOptions(s.Options, catalog)
 	if err != nil {
 		return nil, err
 	}
