@@ -66,6 +66,12 @@ func (b *binder) named(f *sql.From, with *definitions) (table, error) {
 	if site != "" && slices.Contains([]string{"csv", "tsv", "json", "jsonl", "ndjson", "txt", "log"}, name.Text) {
 		return table{}, b.place(f.At).fault("a file goes in single quotes, as in '"+site+"."+name.Text+"'", err)
 	}
+	switch {
+	case site == "" && strings.EqualFold(name.Text, "stdin"):
+		return table{}, b.place(f.At).fault(err.Error()+" (for standard input, write FROM '-')", err)
+	case site == "" && name.Quoted && (name.Text == "-" || strings.ContainsAny(name.Text, "./*")):
+		return table{}, b.place(f.At).fault(err.Error()+" (a path goes in single quotes, as in '"+name.Text+"')", err)
+	}
 	return table{}, b.place(f.At).wrap(err)
 }
 

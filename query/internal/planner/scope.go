@@ -139,6 +139,8 @@ func (b *binder) unknown(s scope, path []sql.Name) error {
 		hint = ": text goes in single quotes"
 	case hint == "":
 		hint = someNames(s)
+	case name.Quoted && len(path) == 1:
+		hint += " Text goes in single quotes."
 	}
 	return b.errorf(name.At, "unknown column %q%s", name.Text, hint)
 }
