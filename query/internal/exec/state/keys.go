@@ -96,6 +96,10 @@ func (k *Keys) Assign(columns []Operand, ids []int32) {
 
 // Find is Assign, but gives -1 for a tuple that is not in the table.
 func (k *Keys) Find(columns []Operand, ids []int32) {
+	if len(columns) == 1 && !columns[0].HasNulls() && columns[0].Type != batch.Float && !columns[0].Type.InTexts() {
+		k.findInts(columns[0].Ints, columns[0].Rows, ids)
+		return
+	}
 	for i := range ids {
 		switch {
 		case len(columns) == 0:
@@ -109,6 +113,19 @@ func (k *Keys) Find(columns []Operand, ids []int32) {
 		default:
 			ids[i] = k.lookUp(fingerprint{uint64(NumberKey(columns[0].Vector, columns[0].Rows[i])), numberMark}, "", false)
 		}
+	}
+}
+
+func (k *Keys) findInts(values []int64, rows, ids []int32) {
+	slots, prints, seed, mask := k.slots, k.prints, k.seed, len(k.slots)-1
+	ids = ids[:len(rows)]
+	for i, row := range rows {
+		f := fingerprint{uint64(values[row]), numberMark}
+		at := f.hash(seed) & mask
+		for slots[at] != 0 && prints[slots[at]-1] != f {
+			at = (at + 1) & mask
+		}
+		ids[i] = slots[at] - 1
 	}
 }
 

@@ -1,6 +1,8 @@
 package state
 
 import (
+	"slices"
+
 	"github.com/weir-stream/weir/internal/batch"
 )
 
@@ -61,6 +63,60 @@ func (r *Rows) Add(b *batch.Batch, row int32) int32 {
 		}
 	}
 	return id
+}
+
+// Append copies some rows of b, a column at a time, and gives them the ids that
+// follow the highest so far.
+func (r *Rows) Append(b *batch.Batch, rows []int32) {
+	first := r.Rows
+	r.Rows += len(rows)
+	for c, v := range r.Columns {
+		from := b.Columns[c]
+		switch {
+		case v.Type == batch.Float:
+			v.Floats = appendRows(v.Floats, from.Floats, rows)
+		case v.Type.InTexts():
+			v.Texts = lengthen(v.Texts, len(rows))
+			r.cloneAll(v.Texts[first:], from, rows)
+		default:
+			v.Ints = appendRows(v.Ints, from.Ints, rows)
+		}
+		if from.HasNulls() {
+			v.Nulls = appendRows(Extend(v.Nulls, first), from.Nulls, rows)
+		} else if v.HasNulls() {
+			v.Nulls = Extend(v.Nulls, r.Rows)
+		}
+	}
+	if len(b.Weights) > 0 {
+		r.Weights = appendRows(r.Weights, b.Weights, rows)
+		return
+	}
+	r.Weights = lengthen(r.Weights, len(rows))
+	for added, i := r.Weights[first:], 0; i < len(added); i++ {
+		added[i] = b.Weight
+	}
+}
+
+// lengthen adds n arbitrary elements to s.
+func lengthen[T any](s []T, n int) []T { return slices.Grow(s, n)[:len(s)+n] }
+
+func appendRows[T any](to, from []T, rows []int32) []T {
+	to = lengthen(to, len(rows))
+	added := to[len(to)-len(rows):]
+	for i, row := range rows {
+		added[i] = from[row]
+	}
+	return to
+}
+
+func (r *Rows) cloneAll(into []string, from *batch.Vector, rows []int32) {
+	for i, row := range rows {
+		if from.IsNull(int(row)) {
+			into[i] = ""
+		} else {
+			into[i] = r.clone(from.Texts[row])
+		}
+	}
 }
 
 func (r *Rows) allocate() int32 {

@@ -142,3 +142,37 @@ func TestRegularKeysDoNotCluster(t *testing.T) {
 		}
 	}
 }
+
+func TestAppendedRowsEqualThoseAddedOneByOne(t *testing.T) {
+	random, types := rand.New(rand.NewPCG(1, 2)), []batch.Type{batch.Text, batch.Int, batch.Float}
+	appended, added := NewRows(types), NewRows(types)
+	for round := range 500 {
+		source, picked := NewRows(types), []int32{}
+		for range random.IntN(12) {
+			b := randomRow(random, types)
+			b.Weight = 1 + random.Float64()
+			if id := source.Add(b, 0); random.IntN(3) > 0 {
+				picked = append(picked, id)
+			}
+		}
+		if round%2 == 0 {
+			source.Weight, source.Weights = 2, nil
+		}
+		appended.Append(&source.Batch, picked)
+		for _, row := range picked {
+			added.Add(&source.Batch, row)
+		}
+		for id := range added.Rows {
+			if got, want := describe(appended.Columns, id), describe(added.Columns, id); got != want {
+				t.Fatalf("row %d is %s, want %s", id, got, want)
+			}
+		}
+		if appended.Bytes() != added.Bytes() || !slices.Equal(appended.Weights, added.Weights) {
+			t.Fatalf("the sizes or the weights differ in round %d", round)
+		}
+		if round%10 == 9 {
+			appended.Reset()
+			added.Reset()
+		}
+	}
+}
