@@ -5,7 +5,7 @@ import (
 	"github.com/weir-stream/weir/internal/format/decode"
 )
 
-// Block is a run of at most batch.MaxRows rows, framed but not decoded.
+// Block is a run of at most batch.MaxRows rows, unless it is stretched, framed but not decoded.
 type Block struct {
 	// First is the position of the first row in the table, counted from 0.
 	First int64
@@ -13,10 +13,16 @@ type Block struct {
 	// CanWait says that the rows lose nothing by being read later, so that they
 	// are never shed: a finite file, a pipe, or what a followed file held at first.
 	CanWait bool
+	// Stretch is set by the caller of Next. Above 1, it promises that Decode will be
+	// given a list of so few rows that the block may be this many times as long.
+	// Then the work for each block does not crowd out that for the rows kept.
+	Stretch int
 
 	timing
 	// chunk holds the rows' text. Generated rows have none.
 	chunk decode.Chunk
+	// parts, if there are any, hold it instead.
+	parts []part
 }
 
 // Arrival returns the _time of the block's i-th row. It never falls.
@@ -34,17 +40,6 @@ func (t timing) of(row int) batch.Time {
 		return t.arrived
 	}
 	return t.arrived + batch.Time((t.earlier+int64(row))*int64(batch.Second)/t.rate)
-}
-
-// textDecoder decodes the blocks of every table that is read from text.
-type textDecoder struct {
-	decoder decode.Decoder
-	faults  []Fault
-}
-
-func (d *textDecoder) Decode(block *Block, rows []int32, into []*batch.Vector) []Fault {
-	d.faults = convertFaults(d.faults, d.decoder.Decode(&block.chunk, rows, into))
-	return d.faults
 }
 
 func convertFaults(into []Fault, faults []decode.Fault) []Fault {

@@ -55,7 +55,7 @@ type Start struct {
 type Decoder interface {
 	// Decode resets and fills into[c] for each table column c where it is not
 	// nil, with one value for each of rows: ascending indexes into the block, or
-	// nil for all. Texts may point into the block and the decoder, and are valid
+	// nil for all if it is not stretched. Texts may point into the block and the decoder, and are valid
 	// until either is next used. It returns the faults in ascending order of row;
 	// a faulty value is NULL.
 	Decode(block *Block, rows []int32, into []*batch.Vector) []Fault

@@ -135,7 +135,7 @@ func (r *pacedGenerator) Next(now batch.Time, block *Block) (Status, error) {
 	if left <= 0 {
 		return Ended, nil
 	}
-	rows := r.due(now, int(min(int64(r.table.blockRows), left)))
+	rows := r.due(now, int(min(int64(block.longest(r.table.blockRows)), left)))
 	if rows == 0 {
 		return Idle, nil
 	}

@@ -55,6 +55,7 @@ func TestReplayFollowsItsTimetable(t *testing.T) {
 		}
 		from := rapid.Int64Range(0, 5).Draw(r, "from")
 		s := begin(t, define(t, files[c.rows], "i BIGINT", options...), Start{Origin: at(100), From: at(float64(100 + from))})
+		s.block.Stretch = rapid.SampledFrom([]int{0, 0, 3, 100}).Draw(r, "stretch")
 		if rapid.Bool().Draw(r, "too large to hold") {
 			s.reader.(*replay).tape.room = 0
 		}
@@ -87,10 +88,16 @@ func (c trace) check(t *rapid.T, s *session, now batch.Time, position int64) int
 		if b.First != position || b.Arrival(0) != due(position) || last > now || last.Floor(batch.Second) != due(position).Floor(batch.Second) {
 			t.Fatalf("a block of %d rows from %d, want from %d", b.Rows, b.First, position)
 		}
-		s.decoder.Decode(b, nil, into)
+		var rows []int32
+		for row := 0; row < b.Rows; row += max(b.Stretch, 1) {
+			rows = append(rows, int32(row))
+		}
+		if s.decoder.Decode(b, rows, into); into[0].Len() != len(rows) || len(rows) > batch.MaxRows {
+			t.Fatalf("%d rows of %d were decoded", into[0].Len(), len(rows))
+		}
 		for i, got := range into[0].Ints {
-			if want := c.rowAt(position + int64(i)); got != want {
-				t.Fatalf("position %d holds row %d, want %d", position+int64(i), got, want)
+			if want := c.rowAt(position + int64(rows[i])); got != want {
+				t.Fatalf("position %d holds row %d, want %d", position+int64(rows[i]), got, want)
 			}
 		}
 	}
@@ -103,6 +110,20 @@ func TestRepeatedFaultsNameTheirLine(t *testing.T) {
 	s.read(at(0.99))
 	if all := strings.Join(s.faults, " "); len(s.faults) != 10 || strings.Count(all, "r.csv:5:") != 10 {
 		t.Errorf("got %q", s.faults)
+	}
+}
+
+func TestAStretchedBlockKeepsItsTextsNullsAndFaults(t *testing.T) {
+	env := folderOf(t, "r.csv", "k,v\n\"a\"\"1\",1\nb,\n\"c\"\"3\",x\n")
+	s := begin(t, define(t, env, "k VARCHAR, v BIGINT", "path", "r.csv", "rate", "300000", "loop", "true"), Start{})
+	s.read(at(0.1) - 1)
+	s.block.Stretch, s.faults = 16, nil
+	if next(t, s.reader, at(0.9), &s.block); s.block.Rows <= 200_000 {
+		t.Fatalf("the block has only %d rows", s.block.Rows)
+	}
+	got := s.decode([]int32{0, 1, 50_000, 150_000, 199_999})
+	if want := `"a""1",1 b, "c""3", "a""1",1 b, `; got != want || len(s.faults) != 1 || !strings.Contains(s.faults[0], "r.csv:4:") {
+		t.Errorf("got %q and the faults %q, want %q", got, s.faults, want)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"slices"
 	"sort"
 
 	"github.com/weir-stream/weir/internal/batch"
@@ -47,7 +48,8 @@ func (t *tape) load(first, end int64) error {
 	}
 	for t.end < min(end, t.total) {
 		for t.room <= 0 && len(t.pieces) > 0 && t.pieces[0].first+int64(t.pieces[0].chunk.Rows()) <= first {
-			t.spare, t.pieces = t.pieces[0], append(t.pieces[:0], t.pieces[1:]...)
+			t.spare = t.pieces[0]
+			t.pieces = slices.Delete(t.pieces, 0, 1)
 		}
 		next := t.spare
 		if t.spare = nil; next == nil {
@@ -79,12 +81,44 @@ func (t *tape) copyTo(chunk *decode.Chunk, c cycle, most int) {
 		if c.row < t.pieces[0].first || c.row >= t.end {
 			return
 		}
-		from := t.pieces[sort.Search(len(t.pieces), func(i int) bool { return t.pieces[i].first > c.row })-1]
+		from := t.pieceOf(c.row)
 		copied = chunk.Append(&from.chunk, int(c.row-from.first), int(min(int64(most-held), c.end-c.row)))
 		if c.row += int64(copied); c.row == c.end {
 			c.row = c.first
 		}
 	}
+}
+
+func (t *tape) pieceOf(row int64) *piece {
+	return t.pieces[sort.Search(len(t.pieces), func(i int) bool { return t.pieces[i].first > row })-1]
+}
+
+// holdsAll reports whether the whole file is in memory, and so its pieces never change.
+func (t *tape) holdsAll() bool { return t.room > 0 && t.end == t.total }
+
+// lend gives a block at most so many rows of a cycle as parts, and returns how many.
+func (t *tape) lend(block *Block, c cycle, most int) (rows int) {
+	if size := int(c.end - c.first); size*mostParts < most {
+		// A short cycle is copied many times over, and that copy repeated.
+		t.copyTo(&block.chunk, c, min(most, batch.MaxRows))
+		for rounds := block.chunk.Rows() / size * size; rounds > 0 && rows < most && len(block.parts) < mostParts; rows += rounds {
+			rounds = min(rounds, most-rows)
+			block.parts = append(block.parts, part{&block.chunk, 0, rounds})
+		}
+	}
+	if rows > 0 {
+		return rows
+	}
+	for rows < most && len(block.parts) < mostParts {
+		from := t.pieceOf(c.row)
+		first := int(c.row - from.first)
+		count := min(most-rows, from.chunk.Rows()-first, int(c.end-c.row))
+		block.parts, rows = append(block.parts, part{&from.chunk, first, count}), rows+count
+		if c.row += int64(count); c.row == c.end {
+			c.row = c.first
+		}
+	}
+	return rows
 }
 
 // replay reads files at a set rate.
@@ -149,11 +183,16 @@ func (r *replay) Next(now batch.Time, block *Block) (Status, error) {
 	if !found {
 		return Ended, err
 	}
-	due := r.due(now, r.table.blockRows)
+	due := r.due(now, block.longest(r.table.blockRows))
 	if due == 0 {
 		return Idle, nil
 	}
-	r.tape.copyTo(&block.chunk, c, due)
+	block.parts = block.parts[:0]
+	if block.Stretch > 1 && r.tape.holdsAll() {
+		r.stamp(block, r.tape.lend(block, c, due))
+		return Framed, nil
+	}
+	r.tape.copyTo(&block.chunk, c, min(due, r.table.blockRows))
 	r.stamp(block, block.chunk.Rows())
 	return Framed, nil
 }

@@ -90,6 +90,10 @@ func (f *feed) next(w *wave, l *lane) (turn int, found bool) {
 	if w.blocks == w.limit || w.status != connector.Framed || w.err != nil {
 		return 0, false
 	}
+	if !f.keyed {
+		// Half a batch is expected to be drawn, so that chance never overfills one.
+		l.block.Stretch = int(shedding.KeepAll / 2 / max(w.most, 1))
+	}
 	if w.status, w.err = f.reader.Next(w.now, &l.block); w.status != connector.Framed || w.err != nil {
 		return 0, false
 	}
