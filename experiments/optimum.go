@@ -172,7 +172,7 @@ func (r *optimumRun) measurePolicy(ctx context.Context, policy string, length ti
 	if err := pause(ctx, onTime); err != nil {
 		return optimumPolicy{}, err
 	}
-	problem, err := r.problem(measured, statuses)
+	problem, keptCores, err := r.problem(measured, statuses)
 	if err != nil {
 		return optimumPolicy{}, fmt.Errorf("under %s: %w", policy, err)
 	}
@@ -180,13 +180,13 @@ func (r *optimumRun) measurePolicy(ctx context.Context, policy string, length ti
 	if err != nil {
 		return optimumPolicy{}, fmt.Errorf("solving for the costs measured under %s: %w", policy, err)
 	}
-	return r.summarise(measured, problem, best), nil
+	return r.summarise(measured, problem, keptCores, best), nil
 }
 
 // problem states what keeping all rows would cost, from what the kept ones did.
 // The statuses are a costPeriod apart.
-func (r *optimumRun) problem(measured phase, statuses []map[string]client.Query) (*simulation.Problem, error) {
-	p := &simulation.Problem{Floor: shedding.DefaultFloor}
+func (r *optimumRun) problem(measured phase, statuses []map[string]client.Query) (p *simulation.Problem, keptCores float64, err error) {
+	p = &simulation.Problem{Floor: shedding.DefaultFloor}
 	mostKept := make([]float64, r.sites)
 	for i, q := range r.Queries {
 		p.Weights = append(p.Weights, 1)
@@ -194,9 +194,9 @@ func (r *optimumRun) problem(measured phase, statuses []map[string]client.Query)
 			site := slices.IndexFunc(measured.samples[0].nodes, func(n client.Self) bool { return n.Site == name })
 			keep, cores := sourceUsage(statuses, q.Name, name)
 			if keep <= 0 {
-				return nil, fmt.Errorf("%s kept no row at %s, so its cost is unknown: run this on a quieter machine", q.Name, name)
+				return nil, 0, fmt.Errorf("%s kept no row at %s, so its cost is unknown: run this on a quieter machine", q.Name, name)
 			}
-			mostKept[site] = max(mostKept[site], keep)
+			mostKept[site], keptCores = max(mostKept[site], keep), keptCores+cores
 			p.Points = append(p.Points, simulation.Point{Query: i, Table: site, Worth: 1 / float64(len(q.Sites)), Cost: cores / keep})
 		}
 	}
@@ -209,7 +209,7 @@ func (r *optimumRun) problem(measured phase, statuses []map[string]client.Query)
 		}
 		p.Capacity, p.Tables = append(p.Capacity, r.cores-fixed), append(p.Tables, table)
 	}
-	return p, nil
+	return p, keptCores, nil
 }
 
 // sourceUsage returns the share of its rows that a query kept at a site, and the cores that they took.

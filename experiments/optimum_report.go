@@ -41,9 +41,12 @@ type optimumPolicy struct {
 	Jain         float64 `json:"jain"`
 	OnTime       float64 `json:"share_within_2s"`
 	// Overload is what all rows would cost, over the CPU that is left for rows.
-	Overload float64        `json:"overload"`
-	Nodes    []cpuSummary   `json:"nodes"`
-	Queries  []optimumQuery `json:"queries"`
+	Overload float64 `json:"overload"`
+	// Explained is the measured costs of what was kept, over the CPU that the nodes used.
+	// Above 1 the costs are too high, and so the optimum too low.
+	Explained float64        `json:"costs_over_cpu_used"`
+	Nodes     []cpuSummary   `json:"nodes"`
+	Queries   []optimumQuery `json:"queries"`
 }
 
 type optimumQuery struct {
@@ -54,7 +57,7 @@ type optimumQuery struct {
 	Costs []float64 `json:"cpu_for_all_rows"`
 }
 
-func (r *optimumRun) summarise(measured phase, p *simulation.Problem, best []float64) optimumPolicy {
+func (r *optimumRun) summarise(measured phase, p *simulation.Problem, keptCores float64, best []float64) optimumPolicy {
 	s := optimumPolicy{Policy: measured.policy, Seconds: measured.to.Sub(measured.from).Seconds()}
 	sics := make([]float64, len(r.Queries))
 	for i, q := range r.Queries {
@@ -71,16 +74,17 @@ func (r *optimumRun) summarise(measured phase, p *simulation.Problem, best []flo
 	s.OptimumWorst, s.OptimumMean = slices.Min(best), stat.Mean(best, nil)
 	s.OfOptimum = s.WorstSIC / s.OptimumWorst
 
-	demand := 0.0
+	demand, explained, used := 0.0, keptCores, 0.0
 	for _, point := range p.Points {
 		demand += point.Cost
 		s.Queries[point.Query].Costs = append(s.Queries[point.Query].Costs, point.Cost)
 	}
 	for site, table := range p.Tables {
 		demand += table.Decode
-		s.Nodes = append(s.Nodes, summariseCPU(measured.samples, site))
+		cpu := summariseCPU(measured.samples, site)
+		s.Nodes, explained, used = append(s.Nodes, cpu), explained+(cpu.Fixed+cpu.Decoding)*cpu.Budget, used+cpu.Used*cpu.Budget
 	}
-	s.Overload = demand / floats.Sum(p.Capacity)
+	s.Overload, s.Explained = demand/floats.Sum(p.Capacity), explained/used
 	return s
 }
 
@@ -111,19 +115,20 @@ func (s optimumSummary) report() string {
 	var r strings.Builder
 	fmt.Fprintf(&r, "# Real nodes beside the optimum\n\n%s\n\n", s.Data)
 	r.WriteString("The queries are AVG, MAX and COUNT of one site, and top-5, average and covariance of several. " +
-		"Each policy's optimum is computed from the costs that were measured while it ran.\n")
+		"Each policy's optimum is computed from the costs that were measured while it ran. " +
+		"The last column checks those costs against the CPU that the nodes used: above 1, the optimum comes out too low.\n")
 	for _, f := range s.Federations {
 		fmt.Fprintf(&r, "\n## %d sites\n\n%d queries ran on nodes of %g core, which were offered from %d to %d rows a second.\n\n",
 			f.Sites, len(f.Policies[0].Queries), f.Cores, slices.Min(f.RowsPerSecond), slices.Max(f.RowsPerSecond))
-		r.WriteString("| policy | seconds | overload | worst SIC | optimum's worst | ratio | mean SIC | optimum's mean | Jain's index | results within 2 s | budget used | fixed costs |\n")
-		r.WriteString(strings.Repeat("| --- ", 12) + "|\n")
+		r.WriteString("| policy | seconds | overload | worst SIC | optimum's worst | ratio | mean SIC | optimum's mean | Jain's index | results within 2 s | budget used | fixed costs | costs ÷ CPU |\n")
+		r.WriteString(strings.Repeat("| --- ", 13) + "|\n")
 		for _, p := range f.Policies {
 			var used, fixed float64
 			for _, n := range p.Nodes {
 				used, fixed = used+n.Used/float64(f.Sites), fixed+n.Fixed/float64(f.Sites)
 			}
-			fmt.Fprintf(&r, "| %s | %.0f | %.1f× | %.3f | %.3f | %.2f | %.3f | %.3f | %.3f | %s | %.0f%% | %.0f%% |\n", p.Policy, p.Seconds, p.Overload,
-				p.WorstSIC, p.OptimumWorst, p.OfOptimum, p.MeanSIC, p.OptimumMean, p.Jain, percentDown(p.OnTime), 100*used, 100*fixed)
+			fmt.Fprintf(&r, "| %s | %.0f | %.1f× | %.3f | %.3f | %.2f | %.3f | %.3f | %.3f | %s | %.0f%% | %.0f%% | %.2f |\n", p.Policy, p.Seconds, p.Overload,
+				p.WorstSIC, p.OptimumWorst, p.OfOptimum, p.MeanSIC, p.OptimumMean, p.Jain, percentDown(p.OnTime), 100*used, 100*fixed, p.Explained)
 		}
 		fmt.Fprintf(&r, "\n![Each query's SIC](%s)\n", f.picture())
 	}

@@ -127,8 +127,8 @@ func (s overloadSummary) report() string {
 	var r strings.Builder
 	fmt.Fprintf(&r, "# One node under overload\n\n%s\n\n", s.Data)
 	fmt.Fprintf(&r, "%d queries read one table on a node of %g core, under %s, with a `max_lag` of %s. "+
-		"At full load, with nothing shed, it took %.0f rows a second. Between loads and between bursts it was offered %g of that.\n\n",
-		overloadQueries, overloadCores, s.Policy, onTime, s.FullLoad.RowsPerSecond, calmLoad)
+		"At full load, with nothing shed, it took %.0f rows a second with %.2f core. Between loads and between bursts it was offered %g of that.\n\n",
+		overloadQueries, overloadCores, s.Policy, onTime, s.FullLoad.RowsPerSecond, s.FullLoad.Cores, calmLoad)
 	r.WriteString("| load | seconds | rows kept a second | of full load | CPU of a shed row | within `max_lag` | longest delay | slowest API answer | memory: first half, second, peak | `_sic` is 1 after |\n")
 	r.WriteString(strings.Repeat("| --- ", 10) + "|\n")
 	for _, l := range s.Loads {
