@@ -1,7 +1,11 @@
 package wire
 
 import (
+	"encoding/binary"
+	"iter"
 	"math"
+	"math/bits"
+	"slices"
 	"unsafe"
 
 	"github.com/weir-stream/weir/internal/batch"
@@ -32,28 +36,82 @@ func AppendBatch(to []byte, b *batch.Batch) []byte {
 	return to
 }
 
+// present returns the selected rows of v that are not NULL, or nil if that is all its rows.
+// The value under a NULL is left over from other rows, and must not travel.
+func present(b *batch.Batch, v *batch.Vector) []int32 {
+	if !v.HasNulls() {
+		return b.Selection
+	}
+	rows := make([]int32, 0, b.Len())
+	for i := range b.Len() {
+		if row := b.Row(i); !v.Nulls[row] {
+			rows = append(rows, int32(row))
+		}
+	}
+	return rows
+}
+
 func appendVector(to []byte, b *batch.Batch, v *batch.Vector) []byte {
-	n := b.Len()
 	to = AppendBool(append(to, byte(v.Type)), v.HasNulls())
 	if v.HasNulls() {
-		for i := range n {
+		for i := range b.Len() {
 			to = AppendBool(to, v.Nulls[b.Row(i)])
 		}
 	}
-	// The value under a NULL is left over from other rows, and must not travel.
-	var last int64
-	for i := range n {
-		switch row := b.Row(i); {
-		case v.IsNull(row):
-		case v.Type == batch.Float:
-			to = AppendFloat(to, v.Floats[row])
-		case v.Type.InTexts():
-			to = AppendText(to, v.Texts[row])
-		default:
-			to, last = AppendInt(to, v.Ints[row]-last), v.Ints[row]
+	rows := present(b, v)
+	switch {
+	case v.Type == batch.Float:
+		for value := range valuesAt(v.Floats[:b.Rows], rows) {
+			to = AppendFloat(to, value)
 		}
+	case v.Type.InTexts():
+		for value := range valuesAt(v.Texts[:b.Rows], rows) {
+			to = AppendText(to, value)
+		}
+	default:
+		to = appendInts(to, v.Ints[:b.Rows], rows)
 	}
 	return to
+}
+
+func valuesAt[T any](values []T, rows []int32) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		n := len(rows)
+		if rows == nil {
+			n = len(values)
+		}
+		for i := range n {
+			if rows != nil {
+				i = int(rows[i])
+			}
+			if !yield(values[i]) {
+				return
+			}
+		}
+	}
+}
+
+// appendInts writes the least value, and then how far above it each one is, all
+// in as many bytes as the furthest needs. A constant column takes none, and
+// neither side has a branch that depends on a value.
+func appendInts(to []byte, values []int64, rows []int32) []byte {
+	least, most, n := int64(math.MaxInt64), int64(math.MinInt64), 0
+	for value := range valuesAt(values, rows) {
+		least, most, n = min(least, value), max(most, value), n+1
+	}
+	width := (bits.Len64(uint64(most-least)) + 7) / 8
+	to = append(AppendInt(to, least), byte(width))
+	if width == 0 {
+		return to
+	}
+	// Each value is written as eight bytes, of which the next overwrites the spare ones.
+	at := len(to)
+	to = slices.Grow(to, n*width+8)[:at+n*width+8]
+	for value := range valuesAt(values, rows) {
+		binary.LittleEndian.PutUint64(to[at:], uint64(value-least))
+		at += width
+	}
+	return to[:at]
 }
 
 // Batch reads a batch into b, whose columns give the types that it must have.
@@ -84,7 +142,7 @@ func (r *Reader) Batch(b *batch.Batch) {
 		r.Fail()
 	}
 	for _, v := range b.Columns {
-		if r.Byte() != byte(v.Type) || r.Len() < b.Rows {
+		if r.Byte() != byte(v.Type) {
 			r.Fail()
 			return
 		}
@@ -125,12 +183,26 @@ func (r *Reader) vector(v *batch.Vector, rows int) {
 			v.Texts[i] = unsafe.String(unsafe.SliceData(text), len(text))
 		}
 	default:
-		var last int64
-		for i := range rows {
-			if !v.IsNull(i) {
-				last += r.Int()
-			}
-			v.Ints[i] = last
+		r.ints(v)
+	}
+}
+
+func (r *Reader) ints(v *batch.Vector) {
+	least, width := r.Int(), int(r.Byte())
+	if width > 8 {
+		r.Fail()
+	}
+	mask := uint64(1)<<(8*width) - 1
+	for i := range v.Ints {
+		switch {
+		case v.IsNull(i):
+			v.Ints[i] = 0
+		case len(r.rest) >= 8:
+			v.Ints[i], r.rest = least+int64(binary.LittleEndian.Uint64(r.rest)&mask), r.rest[width:]
+		default:
+			var word [8]byte
+			copy(word[:], r.Take(width))
+			v.Ints[i] = least + int64(binary.LittleEndian.Uint64(word[:]))
 		}
 	}
 }

@@ -1,7 +1,7 @@
 // Package wire encodes the values and batches that cross edges and links.
 //
 // Numbers are little-endian or varints. A Reader trusts nothing: it never
-// panics, and never allocates more than a small multiple of its input.
+// panics, and allocates no more than a small multiple of its input, or one batch.
 package wire
 
 import (
@@ -80,6 +80,11 @@ func (r *Reader) Bool() bool { return r.Byte() != 0 }
 
 // Uint reads an unsigned varint.
 func (r *Reader) Uint() uint64 {
+	if len(r.rest) > 0 && r.rest[0] < 0x80 {
+		v := r.rest[0]
+		r.rest = r.rest[1:]
+		return uint64(v)
+	}
 	v, n := binary.Uvarint(r.rest)
 	if n <= 0 {
 		r.Fail()

@@ -76,3 +76,18 @@ func FuzzBatch(f *testing.F) {
 		}
 	})
 }
+
+func BenchmarkRoundTrip(b *testing.B) {
+	sent, got := batch.New(testTypes), batch.New(testTypes)
+	for sent.Rows = 0; sent.Rows < 4096; sent.Rows++ {
+		for _, v := range sent.Columns {
+			v.Append(batch.Value{Int: int64(sent.Rows * sent.Rows % 100_000), Float: 1.5, Text: "a short text"})
+		}
+	}
+	var data []byte
+	for b.Loop() {
+		data = AppendBatch(data[:0], sent)
+		NewReader(data).Batch(got)
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*sent.Rows*len(testTypes)), "ns/value")
+}
