@@ -132,31 +132,12 @@ func readOptions(written []plan.Option, lookup func(string) (string, bool)) *opt
 		if o.has(usualName(option.Key)) {
 			o.fail(option.Key, "option %s is set twice", usualName(option.Key))
 		}
-		value, unset := expand(option.Value, lookup)
-		if o.list = append(o.list, plan.Option{Key: option.Key, Value: value}); unset != "" {
-			o.fail(option.Key, "option %s uses ${%s}, which is not set in the environment", option.Key, unset)
+		value, err := option.Expand(lookup)
+		if o.list = append(o.list, plan.Option{Key: option.Key, Value: value}); err != nil {
+			o.fail(option.Key, "%v", err)
 		}
 	}
 	return o
-}
-
-// expand replaces each ${NAME}, and returns the first name that has no value.
-func expand(value string, lookup func(string) (string, bool)) (expanded, unset string) {
-	for {
-		before, rest, opened := strings.Cut(value, "${")
-		name, after, closed := strings.Cut(rest, "}")
-		if !opened || !closed || name == "" {
-			return expanded + value, ""
-		}
-		if lookup == nil {
-			return "", name
-		}
-		replacement, found := lookup(name)
-		if !found {
-			return "", name
-		}
-		expanded, value = expanded+before+replacement, after
-	}
 }
 
 func (o *options) connector() string {
