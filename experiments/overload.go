@@ -119,6 +119,8 @@ func withLoadedNode(ctx context.Context, hosts []traces.Host, policy, rate, opti
 func findFullLoad(ctx context.Context, o Options, hosts []traces.Host) (full fullLoad, err error) {
 	const attempts, excess, firstRate = 4, 1.2, 500_000
 	rate, trial := firstRate, 4*time.Second
+	// The fastest trial counts, since a slow one would flatter shedding.
+	var fastest fullLoad
 	for attempt := range attempts {
 		err := withLoadedNode(ctx, hosts, "fair", strconv.Itoa(rate), "WITH (max_lag = '1h')", func(ctx context.Context, f *overload.Federation, origin time.Time) error {
 			samples, err := watch(ctx, f, time.Now(), trial, nil)
@@ -138,11 +140,14 @@ func findFullLoad(ctx context.Context, o Options, hosts []traces.Host) (full ful
 			return full, err
 		}
 		o.logf("calibrating: of %d rows a second, the node takes %.0f with %.2f core", rate, full.RowsPerSecond, full.Cores)
+		if full.RowsPerSecond > fastest.RowsPerSecond {
+			fastest = full
+		}
 		next := full.RowsPerSecond * excess
 		if saturated := full.RowsPerSecond < 0.95*float64(rate); !saturated {
 			next *= max(1, overloadCores/full.Cores)
 		} else if attempt > 0 {
-			return full, nil
+			return fastest, nil
 		}
 		rate, trial = int(next), 10*time.Second
 	}

@@ -16,6 +16,8 @@ const (
 	mostFollowed = 1024
 	// lingering is how long a file that was renamed or removed may be silent before it is let go.
 	lingering = batch.Minute
+	// quietAfter is how long after its last row a table searches for new files only once a second.
+	quietAfter = 5 * batch.Second
 )
 
 // follower reads files as they grow. It knows them by identity, not by name,
@@ -27,10 +29,10 @@ type follower struct {
 	// tails is in the order in which the files were found.
 	tails   []*tail
 	started bool
-	// looked is when the files were last looked at.
-	looked  batch.Time
-	skipped decode.Chunk
-	done    atomic.Int64
+	// looked is when the files were last looked at, and searched when new ones were last looked for.
+	looked, searched batch.Time
+	skipped          decode.Chunk
+	done             atomic.Int64
 }
 
 func (f *follower) Next(now batch.Time, block *Block) (Status, error) {
@@ -84,8 +86,13 @@ func (f *follower) warnRewritten(t *tail) {
 }
 
 func (f *follower) look(now batch.Time) error {
-	if err := f.discover(now); err != nil {
-		return err
+	// Searching for new files costs more than all else that a quiet table does.
+	quiet := len(f.tails) > 0 && now > f.arrived.Add(quietAfter)
+	if !quiet || now >= f.searched.Add(batch.Second) {
+		if err := f.discover(now); err != nil {
+			return err
+		}
+		f.searched = now
 	}
 	for _, t := range f.tails {
 		rewritten, err := t.look(now, !f.started)
