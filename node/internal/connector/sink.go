@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -25,6 +26,8 @@ type Sink interface {
 	Write(b *batch.Batch) error
 	Flush() error
 	Close() error
+	// Interrupt may be called from any goroutine, and fails a write that is stuck on a pipe.
+	Interrupt()
 }
 
 // CheckSink reports why the table cannot be written.
@@ -124,6 +127,12 @@ func (s *sink) Flush() error {
 		return err
 	}
 	return s.packer.Flush()
+}
+
+func (s *sink) Interrupt() {
+	if s.file != nil {
+		_ = s.file.SetWriteDeadline(time.Now()) // A regular file has no deadline, and needs none.
+	}
 }
 
 func (s *sink) Close() error {

@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/weir-stream/weir/internal/batch"
@@ -31,13 +32,20 @@ type capacity struct {
 
 func (c *capacity) record(u usage) {
 	const smoothing = 0.25
-	if len(c.rounds) > int(recently.Std()/RoundPeriod) {
-		c.rounds = append(c.rounds[:0], c.rounds[1:]...)
-	}
 	c.rounds = append(c.rounds, u)
+	c.rounds = slices.Delete(c.rounds, 0, c.firstOf(recently.Std()))
 	// Windows close once a second, so a shorter view would see the fixed cost swing.
 	cpu, rows := c.over(time.Second)
 	c.fixed += smoothing * (min(cpu-rows, c.budget*0.9) - c.fixed)
+}
+
+// firstOf returns the index of the round that ended about a period before the last.
+func (c *capacity) firstOf(period time.Duration) int {
+	first := len(c.rounds) - 1
+	for first > 0 && c.rounds[len(c.rounds)-1].at.Sub(c.rounds[first].at) < period-RoundPeriod/2 {
+		first--
+	}
+	return first
 }
 
 // over returns the mean cores used in the last period, by the kinds in usage.
@@ -45,7 +53,7 @@ func (c *capacity) over(period time.Duration) (cpu, rows float64) {
 	if len(c.rounds) < 2 {
 		return 0, 0
 	}
-	first, last := c.rounds[max(0, len(c.rounds)-1-int(period/RoundPeriod))], c.rounds[len(c.rounds)-1]
+	first, last := c.rounds[c.firstOf(period)], c.rounds[len(c.rounds)-1]
 	elapsed := float64(last.at.Sub(first.at) + 1)
 	return float64(last.cpu-first.cpu) / elapsed, float64(last.rows-first.rows) / elapsed
 }
@@ -58,7 +66,8 @@ func (c *capacity) available(lag, maxLag batch.Duration) float64 {
 		// The shares of max_lag at which shedding starts, and at which the backlog is then held.
 		threshold, target = 0.2, 0.075
 		// trimGain, per second, is slow enough for the loop not to ring.
-		trimGain = 0.15
+		trimGain     = 0.15
+		trimRecovery = 0.2
 	)
 	if !c.overloaded && lag.Seconds() < threshold*maxLag.Seconds() {
 		return math.Inf(1)
@@ -70,5 +79,9 @@ func (c *capacity) available(lag, maxLag batch.Duration) float64 {
 	excess := (lag.Seconds() - target*maxLag.Seconds()) / horizon
 	excess = min(max(excess, -0.25), 0.75)
 	c.trim = min(max(c.trim*math.Exp(-trimGain*excess*RoundPeriod.Seconds()), 0.02), 1.05)
+	if lag == 0 && c.trim < 1 {
+		// With no backlog at all, whatever took the CPU away has gone.
+		c.trim += trimRecovery * (1 - c.trim)
+	}
 	return (c.budget - c.fixed) * c.trim * (1 - excess)
 }

@@ -57,6 +57,8 @@ type Load struct {
 	Used float64
 	// Fixed is what shedding cannot save, and Decoding what goes to decoding live rows.
 	Fixed, Decoding float64
+	// Shedding says that there is too little of it.
+	Shedding bool
 }
 
 // NewController returns a controller that gives each shed point at least floor of an even split.
@@ -89,12 +91,17 @@ func (c *Controller) Hear(key QueryKey, sources int, report shedding.Report, rou
 	}
 }
 
+// Resting reports whether no live rows have come for some seconds, so that rounds would decide nothing.
+func (c *Controller) Resting() bool {
+	return between(batch.Time(c.engine.lastRows.Load()), now()) > dormancy
+}
+
 // Load returns where the CPU has lately gone.
 func (c *Controller) Load() Load {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	used, _ := c.capacity.over(recently.Std())
-	return Load{Used: used, Fixed: max(0, c.capacity.fixed), Decoding: c.decoding}
+	return Load{Used: used, Fixed: max(0, c.capacity.fixed), Decoding: c.decoding, Shedding: c.capacity.overloaded}
 }
 
 // Step runs one round, and returns its number and what to tell each query's
@@ -153,6 +160,7 @@ func (c *Controller) observe() (lag, maxLag batch.Duration) {
 			point.Query, point.Table = q.index, len(r.Tables)
 			point.Worth, point.Cost = 1/float64(max(1, q.sources)), rate*cursor.work.cost()
 			point.Ceiling = cursor.ceiling()
+			cursor.sources.Store(int64(q.sources))
 			r.Points, c.cursors = append(r.Points, point), append(c.cursors, cursor)
 		}
 		table := shedding.Table{}

@@ -55,7 +55,9 @@ type Cursor struct {
 	allowed atomic.Uint32
 	// limit is the highest that the home can use, and carried the highest that the edge can carry.
 	limit, carried atomic.Uint32
-	work           meter
+	// sources is how many its query has, as the controller last heard.
+	sources atomic.Int64
+	work    meter
 	// point belongs to the controller.
 	point shedding.Point
 

@@ -11,9 +11,29 @@ import (
 // over a second, so that one-second windows need no extra ones.
 const heartbeat = 1200 * batch.Millisecond
 
+// dormancy is the silence after which a cursor may be dormant, and then its heartbeat.
+const dormancy = 4 * batch.Second
+
+// dormant reports whether every result that the cursor's rows could be in is out.
+func (c *Cursor) dormant(f *feed, at batch.Time) bool {
+	scan, silence := &c.spec.Fragment.Scan, between(f.lastRows, at)
+	switch {
+	case silence < dormancy:
+		return false
+	case c.next.counts.Offered == 0 || scan.Time < 0:
+		return true
+	default:
+		return scan.Reach > 0 && silence > 2*scan.Reach+c.spec.Options.Wait+dormancy
+	}
+}
+
 // settle advances the cursor's time after a wave, and sends what is due.
 func (c *Cursor) settle(f *feed, w *wave) {
 	if c.stopped.Load() {
+		return
+	}
+	// With no other source, nothing waits for a dormant cursor's time to pass.
+	if c.next.idle && between(c.sentAt, w.now) < dormancy && c.sources.Load() == 1 && c.dormant(f, w.now) {
 		return
 	}
 	watermark := c.watermark(f, w)

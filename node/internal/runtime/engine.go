@@ -35,6 +35,8 @@ type Engine struct {
 
 	// rowNanos is the time spent on work that grows with the rows kept.
 	rowNanos atomic.Int64
+	// lastRows is when a feed last read rows, or a home took raw ones.
+	lastRows atomic.Int64
 
 	ctx     context.Context
 	cancel  context.CancelFunc

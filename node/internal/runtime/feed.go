@@ -14,6 +14,8 @@ import (
 const (
 	busyTick = 50 * time.Millisecond
 	idleTick = 200 * time.Millisecond
+	// dormantTick is for a feed that has nothing to wait for but its next row.
+	dormantTick = time.Second
 )
 
 // feed is one reader of a table, and the cursors that share its blocks.
@@ -223,7 +225,9 @@ func (f *feed) step() (pause time.Duration, ended bool, err error) {
 		return 0, false, nil
 	case f.table.Traits().Paced || between(f.lastRows, w.now) < 2*batch.Second:
 		return busyTick, false, nil
-	default:
+	case slices.ContainsFunc(f.cursors, func(c *Cursor) bool { return !c.dormant(f, w.now) }):
 		return idleTick, false, nil
+	default:
+		return dormantTick, false, nil
 	}
 }

@@ -65,6 +65,9 @@ func (q *Query) observeIntake(r *shedding.Round, inlets []*Inlet) []*Inlet {
 			continue
 		}
 		counts, seen := in.latest.counts, &in.intake
+		if counts.Offered > seen.offered {
+			q.engine.lastRows.Store(int64(now()))
+		}
 		cost.rows += float64(max(0, counts.Kept-seen.kept))
 		seen.rate += (1 - fading) * (float64(max(0, counts.Offered-seen.offered))/RoundPeriod.Seconds() - seen.rate)
 		seen.offered, seen.kept = counts.Offered, counts.Kept

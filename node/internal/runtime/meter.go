@@ -70,7 +70,8 @@ func (a *arrivalRate) observe(rows int64, through batch.Time, canWait bool) {
 		return
 	}
 	rate := float64(a.rows) / elapsed.Seconds()
-	if old := a.perSecond.get(); old > 0 {
+	// Jitter is smoothed, but a step in load counts at once.
+	if old := a.perSecond.get(); old > 0 && rate > old/2 && rate < 2*old {
 		rate = old + smoothing*(rate-old)
 	}
 	a.perSecond.set(rate)

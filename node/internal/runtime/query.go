@@ -108,12 +108,15 @@ func (q *Query) Start() {
 	q.nudge()
 }
 
-// Stop ends a started query, and drops its open windows.
-func (q *Query) Stop() {
+// Stop ends a started query, and drops its open windows. It reports false if the
+// query is stuck in its output, and so will only end when that returns.
+func (q *Query) Stop() bool {
 	q.cancel()
 	select {
 	case <-q.stopped:
+		return true
 	case <-time.After(stopPatience):
+		return false
 	}
 }
 

@@ -54,7 +54,7 @@ func newHome(t *testing.T, options, sql string, sites ...string) *home {
 		h.inlets[site].Connect(deaf{})
 	}
 	h.query.Start()
-	t.Cleanup(h.query.Stop)
+	t.Cleanup(func() { h.query.Stop() })
 	return h
 }
 

@@ -134,5 +134,8 @@ func (f *feed) settle(w *wave) {
 	if !w.held {
 		f.arrivals.observe(w.rows+w.skipped, f.through, f.canWait)
 	}
-	f.engine.rowNanos.Add(int64(w.seconds * 1e9))
+	if w.blocks > 0 {
+		f.engine.rowNanos.Add(int64(w.seconds * 1e9))
+		f.engine.lastRows.Store(int64(w.now))
+	}
 }

@@ -34,6 +34,8 @@ type homedQuery struct {
 	log *results.Log
 	// run is nil if the query could not be started.
 	run *runtime.Query
+	// sink is nil if it has none.
+	sink connector.Sink
 	// resumed says that it ran before the node was restarted.
 	resumed bool
 	// done is closed when its outputs have been.
@@ -99,6 +101,7 @@ func (s *Site) compile(q *homedQuery, defined definitions, also runtime.Output, 
 	if q.plan.Sink != "" {
 		// A finite query starts again from its first row, and a live one goes on.
 		err = out.openSink(defined.get(tableKind, q.plan.Sink), q.plan.Columns, q.resumed && q.live())
+		q.sink = out.sink
 	}
 	if err == nil {
 		q.run, err = s.engine.NewQuery(runtime.QuerySpec{
@@ -166,7 +169,11 @@ func (s *Site) halt(queries []*homedQuery, why error) {
 	for _, q := range slices.DeleteFunc(queries, func(q *homedQuery) bool { return q.run == nil }) {
 		q.log.End(why)
 		q.log.Release()
-		stopping.Go(q.run.Stop)
+		stopping.Go(func() {
+			if !q.run.Stop() && q.sink != nil {
+				q.sink.Interrupt()
+			}
+		})
 	}
 	stopping.Wait()
 }

@@ -22,7 +22,7 @@ const (
 	// From a host to the home.
 	openedTag byte = 4 // JSON: openAnswer
 	dataTag   byte = 5 // edge, then the edge's message
-	partsTag  byte = 6 // round, count, and for each: query, part
+	partsTag  byte = 6 // round, whether the host is shedding, count, and for each: query, part
 	// From a home to its hosts, by gossip or on a link.
 	reportsTag byte = 7 // count, and for each: host, round; count, and for each: query, sources, report
 )

@@ -16,6 +16,8 @@ type hostParts struct {
 	round   uint64
 	heardAt time.Time
 	byQuery map[uint64]shedding.Part
+	// shedding says that the host is overloaded, and so in need of prompt reports.
+	shedding bool
 }
 
 func (h *hostParts) reset(round uint64) {
@@ -28,6 +30,7 @@ func (h *hostParts) reset(round uint64) {
 
 func (h *hostParts) read(r *wire.Reader) {
 	h.reset(r.Uint())
+	h.shedding = r.Bool()
 	count := r.Count()
 	if count > maxGuestEdges {
 		r.Fail()
@@ -42,12 +45,17 @@ func (h *hostParts) fresh() bool { return time.Since(h.heardAt) < shedding.MaxAg
 
 // round steps the controller, sends each home its parts, and the hosts the totals
 // of this site's own queries.
-func (s *Site) round() {
+func (s *Site) round(tick uint64) {
+	// A resting node keeps its reports alive, and no more.
+	const restingTicks = 8
+	if tick%restingTicks != 0 && s.resting() {
+		return
+	}
 	number, parts := s.controller.Step()
 	s.mu.Lock()
 	s.sendParts(number, parts)
 	reports := s.sendReports()
-	if number%uint64(retryPeriod/runtime.RoundPeriod) == 0 && s.federation != nil {
+	if tick%(4*restingTicks) == 0 && s.federation != nil {
 		s.reconcile(context.Background())
 	}
 	s.mu.Unlock()
@@ -61,6 +69,18 @@ func (s *Site) round() {
 	}
 }
 
+// resting reports whether neither this node nor another needs its rounds.
+func (s *Site) resting() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, p := range s.peers {
+		if p.parts.fresh() && p.parts.shedding {
+			return false
+		}
+	}
+	return s.controller.Resting()
+}
+
 func (s *Site) sendParts(round uint64, parts []runtime.QueryPart) {
 	letters := map[string]letter{}
 	s.ownParts.reset(round)
@@ -72,8 +92,9 @@ func (s *Site) sendParts(round uint64, parts []runtime.QueryPart) {
 		l := letters[p.Query.Home]
 		letters[p.Query.Home] = letter{l.count + 1, p.Part.Append(wire.AppendUint(l.body, p.Query.ID))}
 	}
+	header := wire.AppendBool(wire.AppendUint([]byte{partsTag}, round), s.controller.Load().Shedding)
 	for home, l := range letters {
-		send(s.peer(home).link, l.after(wire.AppendUint([]byte{partsTag}, round)))
+		send(s.peer(home).link, l.after(header))
 	}
 }
 

@@ -109,10 +109,10 @@ func (s *Site) Start(ctx context.Context, f *federation.Federation) error {
 	s.running.Go(func() {
 		ticker := time.NewTicker(runtime.RoundPeriod)
 		defer ticker.Stop()
-		for {
+		for tick := uint64(0); ; tick++ {
 			select {
 			case <-ticker.C:
-				s.round()
+				s.round(tick)
 				s.recordFinished(context.Background())
 			case <-ctx.Done():
 				s.recordFinished(context.Background())
