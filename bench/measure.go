@@ -34,6 +34,9 @@ type result struct {
 const warmUp = 2_000_000
 
 func measure(ctx context.Context, e engine, w workload, whole, half input, runs int) (result, error) {
+	if e.warmsUp && w.stateless {
+		return measureRepeated(ctx, e, w, whole)
+	}
 	if e.warmsUp {
 		short, err := runOnce(ctx, e, w, half)
 		if err != nil {
@@ -52,6 +55,36 @@ func measure(ctx context.Context, e engine, w workload, whole, half input, runs 
 	}
 	slices.SortFunc(results, func(a, b result) int { return cmp.Compare(a.cpu, b.cpu) })
 	return results[runs/2], checkAgreement(results)
+}
+
+// measureRepeated takes the slope between the input and several times the input,
+// for a query so cheap that start-up would hide the cost of half of it.
+func measureRepeated(ctx context.Context, e engine, w workload, whole input) (result, error) {
+	const copies = 5
+	repeated := input{dir: filepath.Join(whole.dir, "repeated-"+w.name), rows: map[string]int64{}}
+	for _, table := range w.tables {
+		// A folder in the file's place is read whole.
+		folder := filepath.Join(repeated.dir, table+".jsonl")
+		if err := os.MkdirAll(folder, 0o700); err != nil {
+			return result{}, err
+		}
+		for i := range copies {
+			if err := os.Link(filepath.Join(whole.dir, table+".jsonl"), filepath.Join(folder, fmt.Sprint(i, ".jsonl"))); err != nil {
+				return result{}, err
+			}
+		}
+		repeated.rows[table] = copies * whole.rows[table]
+	}
+	once, err := runOnce(ctx, e, w, whole)
+	if err != nil {
+		return once, err
+	}
+	long, err := runOnce(ctx, e, w, repeated)
+	if err == nil && long.rows != copies*once.rows {
+		err = fmt.Errorf("%d copies of the input gave %d rows, and one gave %d", copies, long.rows, once.rows)
+	}
+	once.rate, once.cold = slope(once, long), once.events < warmUp
+	return once, err
 }
 
 // slope leaves out start-up. A difference under a tenth of the shorter run would

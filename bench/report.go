@@ -36,7 +36,7 @@ func report(out io.Writer, engines []engine, results []result) error {
 	}
 	fmt.Fprintln(out, "\nEvents are the rows of the tables that a query reads. \"weir is\" compares events per CPU-second.")
 	if slices.ContainsFunc(engines, func(e engine) bool { return e.warmsUp }) {
-		fmt.Fprintln(out, "Flink's rate is warm: the slope between half the input and all of it. Its other columns include start-up.")
+		fmt.Fprintln(out, "Flink's rate is warm: the slope between half the input and all of it, or for the filter between it and five times it.\nIts other columns include start-up.")
 	}
 	if slices.ContainsFunc(results, func(r result) bool { return r.cold }) {
 		fmt.Fprintf(out, "A * means under %d events, too few to warm up fully, which flatters weir; raise -events.\n", 2*warmUp)

@@ -6,6 +6,8 @@ type workload struct {
 	tables []string
 	// windowed says that the tables need a watermark.
 	windowed bool
+	// stateless says that the same rows can be given more than once.
+	stateless bool
 	// stream is what both weir and Flink run.
 	stream string
 	// batch is what DuckDB runs, if that differs.
@@ -38,7 +40,7 @@ func busiest(counts string) string {
 func workloads() []workload {
 	bid := []string{"bid"}
 	return []workload{{
-		name: "filter", tables: bid,
+		name: "filter", tables: bid, stateless: true,
 		stream: "SELECT auction, price FROM bid WHERE MOD(auction, 123) = 0",
 	}, {
 		name: "tumbling", tables: bid, windowed: true,

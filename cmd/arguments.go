@@ -138,6 +138,7 @@ func limitFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.Float64Flag{Name: "cpu", Usage: "the most CPU to use, in `CORES`, such as 0.25", DefaultText: "all"},
 		&cli.StringFlag{Name: "memory", Usage: "the most memory to use, as a `SIZE` such as 512MB", DefaultText: "three quarters of the machine's"},
+		&cli.StringFlag{Name: "cpu-profile", Usage: "write a profile for go tool pprof to `FILE`"},
 	}
 }
 

@@ -32,7 +32,7 @@ func nodeCommand() *cli.Command {
 			shedderFlag("fair"),
 			&cli.Float64Flag{Name: "floor", Usage: "the `SHARE` of an even split that every source keeps, from 0 to 1", DefaultText: "0.5"},
 		}, limitFlags()),
-		Action: runNode,
+		Action: profiled(runNode),
 	}
 }
 

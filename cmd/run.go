@@ -23,7 +23,7 @@ func runCommand() *cli.Command {
 		Flags: slices.Concat([]cli.Flag{sqlFlag()}, formatFlags(), limitFlags(), []cli.Flag{
 			&cli.DurationFlag{Name: "duration", Usage: "stop after this `TIME`, such as 30s", DefaultText: "never"},
 		}),
-		Action: run,
+		Action: profiled(run),
 	}
 }
 
