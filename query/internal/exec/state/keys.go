@@ -159,7 +159,7 @@ func (k *Keys) assignTexts(values []string, rows, ids []int32) {
 }
 
 // knownInts and knownTexts find ids for as long as each is in the first slot
-// tried, and return how many they found. Making no calls keeps their variables
+// tried, and return how many they found. Making few calls keeps their variables
 // in registers.
 func (k *Keys) knownInts(values []int64, rows, ids []int32) int {
 	slots, prints, seed := k.slots, k.prints, k.seed
@@ -182,8 +182,10 @@ func (k *Keys) knownTexts(values []string, rows, ids []int32) int {
 		s := values[row]
 		var f fingerprint
 		switch n := len(s); {
-		case n >= 16:
+		case n > longestMixed:
 			return i
+		case n >= 16:
+			f = printOf16(s, seed)
 		case n >= 8:
 			f = printOf8(s)
 		case n >= 4:
@@ -192,12 +194,27 @@ func (k *Keys) knownTexts(values []string, rows, ids []int32) int {
 			f = printOf1(s)
 		}
 		id := slots[f.hash(seed)&(len(slots)-1)] - 1
-		if uint(id) >= uint(len(prints)) || prints[id] != f {
+		if uint(id) >= uint(len(prints)) || prints[id] != f || len(s) >= 16 && k.TextOf(id) != s {
 			return i
 		}
 		ids[i] = id
 	}
 	return len(rows)
+}
+
+// longestMixed is the length up to which printOf16 is quicker than a call to maphash.
+const longestMixed = 64
+
+// printOf16 hashes text of 16 bytes or more, 16 at a time. The last step may overlap the one before.
+func printOf16(s string, seed fingerprint) fingerprint {
+	b, sum := Bytes(s), seed.high+uint64(len(s))
+	for rest := b; len(rest) > 16; rest = rest[16:] {
+		high, low := bits.Mul64(binary.LittleEndian.Uint64(rest)^seed.low, binary.LittleEndian.Uint64(rest[8:])^sum)
+		sum = high ^ low
+	}
+	b = b[len(b)-16:]
+	high, low := bits.Mul64(binary.LittleEndian.Uint64(b)^seed.low, binary.LittleEndian.Uint64(b[8:])^sum)
+	return fingerprint{high ^ low, longMark}
 }
 
 // printOf1, printOf4 and printOf8 take text of at least that many bytes, and
@@ -229,8 +246,10 @@ func (k *Keys) Number(key int64) int32 {
 func (k *Keys) Text(s string, add bool) int32 {
 	var f fingerprint
 	switch n := len(s); {
-	case n >= 16:
+	case n > longestMixed:
 		f = fingerprint{maphash.String(k.longSeed, s), longMark}
+	case n >= 16:
+		f = printOf16(s, k.seed)
 	case n >= 8:
 		f = printOf8(s)
 	case n >= 4:
