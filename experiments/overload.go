@@ -18,7 +18,11 @@ const (
 	overloadQueries = 100
 	overloadCores   = 0.5
 	// calmLoad is the share of full load before and after each overload, and between bursts.
-	calmLoad                 = 0.8
+	// It must still fit when a shared machine slows by a third.
+	calmLoad = 0.6
+	// referenceLoad keeps the reference node saturated however fast the machine gets.
+	referenceLoad            = 2.5
+	neverShed                = "WITH (max_lag = '24h')"
 	calmSeconds              = 8
 	burstSeconds, burstEvery = 2, 6
 	// mostBursts keeps the schedule within a table's limit.
@@ -47,6 +51,10 @@ type overloadRun struct {
 	samples []nodeSample
 	// answers are the times that the API took to describe the node and list its queries.
 	answers []time.Duration
+	// reference is a second node, saturated throughout, that sheds nothing. A machine's
+	// speed drifts, so rows are compared with what it took in the same seconds.
+	reference        *overload.Federation
+	referenceSamples []nodeSample
 }
 
 func runOverload(ctx context.Context, o Options) error {
@@ -66,7 +74,10 @@ func runOverload(ctx context.Context, o Options) error {
 	r.plan(multiples, int(each.Seconds()))
 	policy := cmp.Or(o.Shedder, "fair")
 	o.logf("measuring %s for %d s", policy, len(r.rates))
-	if err := withLoadedNode(ctx, hosts, policy, r.schedule(), "", r.record); err != nil {
+	if err := withLoadedNode(ctx, hosts, policy, strconv.Itoa(r.referenceRate()), neverShed, func(ctx context.Context, f *overload.Federation, _ time.Time) error {
+		r.reference = f
+		return withLoadedNode(ctx, hosts, policy, r.schedule(), "", r.record)
+	}); err != nil {
 		return err
 	}
 	summary := r.summarise()
@@ -119,10 +130,10 @@ func withLoadedNode(ctx context.Context, hosts []traces.Host, policy, rate, opti
 func findFullLoad(ctx context.Context, o Options, hosts []traces.Host) (full fullLoad, err error) {
 	const attempts, excess, firstRate = 4, 1.2, 500_000
 	rate, trial := firstRate, 4*time.Second
-	// The fastest trial counts, since a slow one would flatter shedding.
+	// The fastest trial counts, so that the loads are at least what they claim.
 	var fastest fullLoad
 	for attempt := range attempts {
-		err := withLoadedNode(ctx, hosts, "fair", strconv.Itoa(rate), "WITH (max_lag = '1h')", func(ctx context.Context, f *overload.Federation, origin time.Time) error {
+		err := withLoadedNode(ctx, hosts, "fair", strconv.Itoa(rate), neverShed, func(ctx context.Context, f *overload.Federation, origin time.Time) error {
 			samples, err := watch(ctx, f, time.Now(), trial, nil)
 			if err != nil {
 				return err
@@ -202,7 +213,30 @@ func (r *overloadRun) record(ctx context.Context, f *overload.Federation, origin
 	r.samples, err = watch(ctx, f, origin, r.at(len(r.rates)).Sub(origin), func(elapsed time.Duration) error {
 		_, err := f.Statuses(ctx)
 		r.answers = append(r.answers, time.Since(origin.Add(elapsed)))
-		return err
+		at := time.Now()
+		nodes, referenceErr := r.reference.Selves(ctx)
+		r.referenceSamples = append(r.referenceSamples, nodeSample{at, nodes})
+		return cmp.Or(err, referenceErr)
 	})
 	return cmp.Or(err, pause(ctx, lastResults))
+}
+
+func (r *overloadRun) referenceRate() int { return int(referenceLoad * r.full.RowsPerSecond) }
+
+// fullLoadIn returns the rows a second that the reference node took between two
+// seconds of the schedule, from when its windows came.
+func (r *overloadRun) fullLoadIn(from, to int) float64 {
+	windows := r.reference.Results.Between(0, time.Time{}, time.Now())
+	done := func(at time.Time) float64 {
+		came := func(i int) time.Time { return windows[i].End.Add(windows[i].Delay) }
+		i := 1
+		for i < len(windows)-1 && came(i).Before(at) {
+			i++
+		}
+		return float64(i) - came(i).Sub(at).Seconds()/came(i).Sub(came(i-1)).Seconds()
+	}
+	if len(windows) < 2 {
+		return r.full.RowsPerSecond
+	}
+	return float64(r.referenceRate()) * (done(r.at(to)) - done(r.at(from))) / float64(to-from)
 }

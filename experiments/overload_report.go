@@ -25,8 +25,10 @@ type loadSummary struct {
 	Load    string `json:"load"`
 	Seconds int    `json:"seconds"`
 	// Offered and Kept are rows a second, and Kept is a mean over queries.
-	Offered    float64 `json:"rows_offered"`
-	Kept       float64 `json:"rows_kept"`
+	Offered float64 `json:"rows_offered"`
+	Kept    float64 `json:"rows_kept"`
+	// FullLoad is the rows a second that a node without shedding took in the same seconds.
+	FullLoad   float64 `json:"rows_at_full_load"`
 	OfFullLoad float64 `json:"kept_over_full_load"`
 	Cores      float64 `json:"cpu_used"`
 	// ShedRowNS is the CPU that the kept rows would not have needed at full load, for each
@@ -88,9 +90,10 @@ func (r *overloadRun) summariseLoad(load surge, seconds []second) loadSummary {
 		s.MostDelayMS = max(s.MostDelayMS, seconds[i].mostDelayMS)
 	}
 	s.OnTime /= length * overloadQueries
-	s.OfFullLoad = s.Kept / r.full.RowsPerSecond
+	s.FullLoad = r.fullLoadIn(load.from, load.to)
+	s.OfFullLoad = s.Kept / s.FullLoad
 	if shed := s.Offered - s.Kept; shed > 4*s.Kept {
-		s.ShedRowNS = new(1e9 * (s.Cores - s.OfFullLoad*r.full.Cores) / shed)
+		s.ShedRowNS = new(1e9 * (s.Cores - s.OfFullLoad*coresUsed(r.referenceSamples[load.from:load.to+1], 0)) / shed)
 	}
 	s.SlowestAPIMS = slices.Max(r.answers[load.from : load.to+1]).Milliseconds()
 	mb := readings(samples, 0, megabytes)
@@ -105,7 +108,7 @@ func (r *overloadRun) plot(dir string) error {
 	var x, sics, kept, delays []float64
 	for i, s := range r.seconds() {
 		x, sics, delays = append(x, float64(i+1)), append(sics, s.meanSIC), append(delays, float64(s.mostDelayMS))
-		kept = append(kept, s.meanSIC*float64(r.rates[i])/r.full.RowsPerSecond)
+		kept = append(kept, s.meanSIC*float64(r.rates[i])/r.fullLoadIn(i, i+1))
 	}
 	var labels []chart.Label
 	for _, load := range r.surges {
@@ -127,7 +130,8 @@ func (s overloadSummary) report() string {
 	var r strings.Builder
 	fmt.Fprintf(&r, "# One node under overload\n\n%s\n\n", s.Data)
 	fmt.Fprintf(&r, "%d queries read one table on a node of %g core, under %s, with a `max_lag` of %s. "+
-		"At full load, with nothing shed, it took %.0f rows a second with %.2f core. Between loads and between bursts it was offered %g of that.\n\n",
+		"At full load, with nothing shed, it took %.0f rows a second with %.2f core. Between loads and between bursts it was offered %g of that. "+
+		"The rows that it kept are compared with those of a second such node, which ran at full load in the same seconds.\n\n",
 		overloadQueries, overloadCores, s.Policy, onTime, s.FullLoad.RowsPerSecond, s.FullLoad.Cores, calmLoad)
 	r.WriteString("| load | seconds | rows kept a second | of full load | CPU of a shed row | within `max_lag` | longest delay | slowest API answer | memory: first half, second, peak | `_sic` is 1 after |\n")
 	r.WriteString(strings.Repeat("| --- ", 10) + "|\n")
