@@ -233,12 +233,16 @@ func (c *Calls) filter(filter *Input, ids []int32, b *batch.Batch) ([]int32, *ba
 	if err != nil {
 		return nil, nil, err
 	}
-	c.ids, c.rows = c.ids[:0], c.rows[:0]
+	c.ids, c.rows = batch.Resize(c.ids, len(ids)), batch.Resize(c.rows, len(ids))
+	// Every row is written and only those that pass are kept, since a branch on them would be mispredicted.
+	n := 0
 	for i, row := range pass.Rows {
-		if pass.Ints[row] != 0 && !pass.IsNull(int(row)) {
-			c.ids, c.rows = append(c.ids, ids[i]), append(c.rows, b.Selection[i])
+		c.ids[n], c.rows[n] = ids[i], b.Selection[i]
+		if !pass.IsNull(int(row)) {
+			n += int(pass.Ints[row] & 1)
 		}
 	}
+	c.ids, c.rows = c.ids[:n], c.rows[:n]
 	c.narrowed = *b
 	c.narrowed.Selection = c.rows
 	return c.ids, &c.narrowed, nil

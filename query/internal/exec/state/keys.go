@@ -194,7 +194,7 @@ func (k *Keys) knownTexts(values []string, rows, ids []int32) int {
 			f = printOf1(s)
 		}
 		id := slots[f.hash(seed)&(len(slots)-1)] - 1
-		if uint(id) >= uint(len(prints)) || prints[id] != f || len(s) >= 16 && k.TextOf(id) != s {
+		if uint(id) >= uint(len(prints)) || prints[id] != f || len(s) >= 16 && !k.holds16(id, s) {
 			return i
 		}
 		ids[i] = id
@@ -202,19 +202,28 @@ func (k *Keys) knownTexts(values []string, rows, ids []int32) int {
 	return len(rows)
 }
 
-// longestMixed is the length up to which printOf16 is quicker than a call to maphash.
-const longestMixed = 64
+// longestMixed is the length of the two parts that printOf16 reads.
+const longestMixed = 32
 
-// printOf16 hashes text of 16 bytes or more, 16 at a time. The last step may overlap the one before.
+// printOf16 hashes text of 16 to 32 bytes by its first and last 16, which may
+// overlap. It has no branch on the length, which would often be mispredicted.
 func printOf16(s string, seed fingerprint) fingerprint {
-	b, sum := Bytes(s), seed.high+uint64(len(s))
-	for rest := b; len(rest) > 16; rest = rest[16:] {
-		high, low := bits.Mul64(binary.LittleEndian.Uint64(rest)^seed.low, binary.LittleEndian.Uint64(rest[8:])^sum)
-		sum = high ^ low
-	}
-	b = b[len(b)-16:]
-	high, low := bits.Mul64(binary.LittleEndian.Uint64(b)^seed.low, binary.LittleEndian.Uint64(b[8:])^sum)
-	return fingerprint{high ^ low, longMark}
+	head, tail := ends(s)
+	a, b := bits.Mul64(head.low^seed.low, head.high^seed.high)
+	a, b = bits.Mul64(tail.low^seed.low, tail.high^a^b^uint64(len(s)))
+	return fingerprint{a ^ b, longMark}
+}
+
+func ends(s string) (head, tail fingerprint) {
+	first, last := (*[16]byte)(Bytes(s)), (*[16]byte)(Bytes(s)[len(s)-16:])
+	return fingerprint{binary.LittleEndian.Uint64(first[:]), binary.LittleEndian.Uint64(first[8:])},
+		fingerprint{binary.LittleEndian.Uint64(last[:]), binary.LittleEndian.Uint64(last[8:])}
+}
+
+// holds16 reports whether the key with this id is s, which has 16 to 32 bytes.
+func (k *Keys) holds16(id int32, s string) bool {
+	held, text := k.arena[k.places[id].start:k.places[id].end], Bytes(s)
+	return len(held) == len(text) && [16]byte(held) == [16]byte(text) && [16]byte(held[len(text)-16:]) == [16]byte(text[len(text)-16:])
 }
 
 // printOf1, printOf4 and printOf8 take text of at least that many bytes, and
