@@ -77,6 +77,12 @@ func TestNexmark(t *testing.T) {
 	if files, err := filepath.Glob(filepath.Join(examples(t), "q*.sql")); err != nil || len(files) != len(answers) {
 		t.Fatalf("%d examples have %d answers (%v)", len(files), len(answers), err)
 	}
+	declare := func(s setting) string {
+		return generator.ReplaceAllString(tables, "connector = 'file', path = '$1.jsonl'"+s.options())
+	}
+	shared := setting{shared: true}
+	sites := scatter(t, dir, declare(shared))
+	write(t, filepath.Join(sites.nodes[0].Files, "desks.csv"), []byte(read(t, filepath.Join(dir, "desks.csv"))))
 	for name, answer := range answers {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -85,8 +91,13 @@ func TestNexmark(t *testing.T) {
 				t.Fatal("the answer has no rows, and so tests nothing")
 			}
 			query := read(t, filepath.Join(examples(t), name+".sql"))
-			for _, s := range []setting{{cpu: 1}, {cpu: 2, blockRows: 97}} {
-				got := weir(t, dir, s, generator.ReplaceAllString(tables, "connector = 'file', path = '$1.jsonl'"+s.options())+query)
+			for _, s := range []setting{{cpu: 1}, {cpu: 2, blockRows: 97}, shared} {
+				var got []string
+				if s.shared {
+					got = sites.run(t, query)
+				} else {
+					got = weir(t, dir, s, declare(s)+query)
+				}
 				if name == "q12" {
 					got = totalPerBidder(t, got)
 				}

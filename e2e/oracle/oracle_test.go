@@ -1,5 +1,5 @@
 // Package oracle checks the weir binary against DuckDB on the same rows, and
-// against itself under different numbers of cores and sizes of block.
+// against itself under different numbers of cores and sites, and sizes of block.
 package oracle
 
 import (
@@ -26,10 +26,15 @@ type setting struct {
 	cpu int
 	// blockRows is 0 for the default.
 	blockRows int
+	// shared says that the rows are spread over three sites.
+	shared bool
 }
 
 // options returns what s adds to the WITH list of a table.
 func (s setting) options() string {
+	if s.shared {
+		return ", share = 'all'"
+	}
 	if s.blockRows == 0 {
 		return ""
 	}
@@ -91,6 +96,7 @@ func canonicalRows(t *testing.T, lines []byte) (rows []string) {
 			t.Fatalf("rows were shed from a file: %s", line)
 		}
 		delete(fields, "_sic")
+		delete(fields, "_seq")
 		var row []string
 		for _, name := range slices.Sorted(maps.Keys(fields)) {
 			row = append(row, name+"="+canonical(fields[name]))

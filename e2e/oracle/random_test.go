@@ -69,6 +69,8 @@ func TestRandomQueries(t *testing.T) {
 		views += fmt.Sprintf(`CREATE TABLE %[1]s AS FROM read_json('%[1]s.jsonl', columns =
 			{id: 'BIGINT', ts: 'TIMESTAMP', k: 'VARCHAR', g: 'BIGINT', v: 'BIGINT', x: 'DOUBLE', s: 'VARCHAR', b: 'BOOLEAN'});`, table)
 	}
+	shared := setting{shared: true}
+	sites := scatter(t, dir, declareRandom(shared))
 	for name, shape := range shapes() {
 		for seed := range *seeds {
 			t.Run(name+"/"+strconv.Itoa(seed), func(t *testing.T) {
@@ -79,6 +81,7 @@ func TestRandomQueries(t *testing.T) {
 				for _, s := range []setting{{cpu: 1}, {cpu: 2, blockRows: 1 + g.IntN(4)}, {cpu: 1 + g.IntN(2), blockRows: 10 + g.IntN(100)}} {
 					expectSame(t, s, q.weir, weir(t, dir, s, declareRandom(s)+q.weir), want)
 				}
+				expectSame(t, shared, q.weir, sites.run(t, q.weir), want)
 			})
 		}
 	}
