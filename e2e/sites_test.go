@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -221,5 +223,28 @@ func TestARestartLeavesAFinishedSinkAloneAndDoesNotWaitForEver(t *testing.T) {
 	}
 	if total, _ := os.ReadFile(filepath.Join(a.Files, "total.csv")); string(total) != "n\n6\n" || status(t, a, "saved").State != "finished" {
 		t.Errorf("the sink holds %q, and the query is %+v", total, status(t, a, "saved"))
+	}
+}
+
+func TestSamplesAtManyRatesAreCountedAndEstimated(t *testing.T) {
+	t.Parallel()
+	a := addSite(t, newCluster(t), "a", "--cpu", "0.1")
+	script := `CREATE TABLE flood (k VARCHAR, v BIGINT) WITH (connector = 'generator', rate = 5000000, fields.k = 'keys(''n'', 1)', fields.v = 'sequence(0)');`
+	const queries = 6
+	for i := range queries {
+		script += fmt.Sprintf(`CREATE QUERY q%d WITH (weight = %d) AS SELECT window_end, LOWER(k) AS k, COUNT(*) AS n, COUNT_KEPT(v) AS kept, MARGIN(COUNT(*)) AS margin
+			FROM TUMBLE(flood, _time, INTERVAL '1' SECOND) GROUP BY window_start, window_end, LOWER(k);`, i, i+1)
+	}
+	deploy(t, a, script)
+	for i := range queries {
+		results := follow(t, a, fmt.Sprint("q", i))
+		eventually(t, "a window was sampled", func() bool {
+			return slices.ContainsFunc(results.rows(), func(r row) bool { return r.SIC < 0.5 && r.Margin != nil })
+		})
+		for _, r := range results.rows() {
+			if r.Key != "n0" || math.Abs(r.SIC-float64(r.Kept)/5e6) > 1e-4 || r.Margin != nil && math.Abs(float64(r.N)-5e6) > 3**r.Margin {
+				t.Errorf("q%d: %+v", i, r)
+			}
+		}
 	}
 }

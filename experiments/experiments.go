@@ -28,7 +28,7 @@ type Experiment struct {
 // List returns the experiments.
 func List() []Experiment {
 	return []Experiment{
-		{"planetlab", "each query's SIC under each policy: 100 queries on three overloaded nodes (6 minutes)", false, runPlanetLab},
+		{"planetlab", "each query's SIC under each policy: 100 queries on three overloaded nodes (7 minutes)", false, runPlanetLab},
 		{"optimum", "the worst query's SIC beside the optimum, on 3 real nodes and then 18 (3 minutes)", false, runOptimum},
 		{"overload", "delay, memory and rows processed on one node at up to 100 times its capacity (3 minutes)", false, runOverload},
 		{"overhead", "the CPU of SIC accounting when nothing is shed, and of idle queries (3 minutes)", false, runOverhead},

@@ -17,6 +17,7 @@ import (
 const (
 	planetLabQueries  = 100
 	planetLabDuration = 5 * time.Minute
+	planetLabTurn     = 20 * time.Second
 	// keptAtFirstSite is what random should keep at the busiest site.
 	keptAtFirstSite = 0.2
 )
@@ -54,14 +55,18 @@ func runPlanetLab(ctx context.Context, o Options) (err error) {
 	if err := p.calibrate(ctx); err != nil {
 		return err
 	}
-	var phases []phase
-	for _, policy := range o.policies() {
-		o.logf("measuring %s for %s", policy, each)
-		measured, err := measure(ctx, p.Federation, policy, each, nil)
-		if err != nil {
-			return err
+	// The policies take turns, so that a drift in the machine's speed favours none.
+	turns := max(1, each/planetLabTurn)
+	phases := make([][]phase, len(o.policies()))
+	for turn := range turns {
+		for i, policy := range o.policies() {
+			o.logf("measuring %s, turn %d of %d", policy, turn+1, turns)
+			measured, err := measure(ctx, p.Federation, policy, (each / turns).Truncate(time.Second), nil)
+			if err != nil {
+				return err
+			}
+			phases[i], p.samples = append(phases[i], measured), append(p.samples, measured.samples...)
 		}
-		phases, p.samples = append(phases, measured), append(p.samples, measured.samples...)
 	}
 	if err := cmp.Or(pause(ctx, lastResults), p.Results.Err()); err != nil {
 		return err

@@ -70,11 +70,11 @@ type memorySummary struct {
 	PeakMB  float64 `json:"peak_mb"`
 }
 
-func (p *planetLab) summarise(phases []phase) planetLabSummary {
+func (p *planetLab) summarise(phases [][]phase) planetLabSummary {
 	s := planetLabSummary{Experiment: "planetlab", Seed: p.Seed, RowsPerSecond: map[string]int{}, Data: p.hostData()}
 	worst := map[string]float64{}
-	for _, measured := range phases {
-		policy := p.summarisePhase(measured)
+	for _, turns := range phases {
+		policy := p.summarisePolicy(turns)
 		s.Policies, worst[policy.Policy] = append(s.Policies, policy), policy.WorstSIC
 	}
 	if worst["random"] > 0 {
@@ -89,34 +89,49 @@ func (p *planetLab) summarise(phases []phase) planetLabSummary {
 	return s
 }
 
-func (p *planetLab) summarisePhase(measured phase) policySummary {
-	s := policySummary{Policy: measured.policy, Seconds: measured.to.Sub(measured.from).Seconds()}
+func (p *planetLab) summarisePolicy(turns []phase) policySummary {
+	s := policySummary{Policy: turns[0].policy, Seconds: float64(len(turns)) * turns[0].to.Sub(turns[0].from).Seconds()}
 	due := s.Seconds * float64(len(p.Queries))
 	var sics, delays []float64
 	var punctual, changes float64
 	for i, q := range p.Queries {
-		windows := p.Results.Between(i, measured.from, measured.to)
-		sics = append(sics, overload.MeanSIC(windows))
+		var all []overload.Window
+		for _, turn := range turns {
+			windows := p.Results.Between(i, turn.from, turn.to)
+			all, changes = append(all, windows...), changes+changesOfAnswer(windows)
+		}
+		sics = append(sics, overload.MeanSIC(all))
 		s.Queries = append(s.Queries, querySummary{q.Name, q.Sites, sics[i]})
-		for j, w := range windows {
+		for _, w := range all {
 			if delays = append(delays, float64(w.Delay.Milliseconds())); w.Delay <= onTime {
 				punctual++
-			}
-			if j > 0 && !slices.EqualFunc(w.Rows, windows[j-1].Rows, func(a, b overload.Row) bool { return a.Host == b.Host }) {
-				changes++
 			}
 		}
 	}
 	s.WorstSIC, s.MeanSIC, s.Jain = slices.Min(sics), stat.Mean(sics, nil), sic.Jain(sics)
-	s.OnTime, s.AnswerChanges = punctual/due, changes/(due-float64(len(p.Queries)))
+	s.OnTime, s.AnswerChanges = punctual/due, changes/(due-float64(len(turns)*len(p.Queries)))
 	if slices.Sort(delays); len(delays) > 0 {
 		s.P99DelayMS = stat.Quantile(0.99, stat.Empirical, delays, nil)
 	}
 
 	for i := range p.Nodes {
-		s.Nodes = append(s.Nodes, summariseCPU(measured.samples, i))
+		mean := cpuSummary{Site: p.Nodes[i].Site, Budget: overload.Budget}
+		for _, turn := range turns {
+			cpu, n := summariseCPU(turn.samples, i), float64(len(turns))
+			mean.Used, mean.Fixed, mean.Decoding = mean.Used+cpu.Used/n, mean.Fixed+cpu.Fixed/n, mean.Decoding+cpu.Decoding/n
+		}
+		s.Nodes = append(s.Nodes, mean)
 	}
 	return s
+}
+
+func changesOfAnswer(windows []overload.Window) (changes float64) {
+	for i := 1; i < len(windows); i++ {
+		if !slices.EqualFunc(windows[i].Rows, windows[i-1].Rows, func(a, b overload.Row) bool { return a.Host == b.Host }) {
+			changes++
+		}
+	}
+	return changes
 }
 
 func summariseCPU(samples []nodeSample, node int) cpuSummary {

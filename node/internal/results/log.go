@@ -6,6 +6,7 @@ package results
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sort"
 	"sync"
 	"sync/atomic"
@@ -20,7 +21,7 @@ import (
 const (
 	leastBytes = 16 << 10
 	mostBytes  = 32 << 20
-	keepFor    = 2 * time.Minute
+	keepFor    = 30 * time.Second
 )
 
 // Pool limits the bytes that the logs of a node hold together.
@@ -59,7 +60,7 @@ func (l *Log) Columns() []batch.Column { return l.columns }
 
 // Write appends rows. Readers are woken by Flush.
 func (l *Log) Write(b *batch.Batch) error {
-	e := entry{rows: int64(b.Len()), at: time.Now(), data: wire.AppendBatch(nil, b)}
+	e := entry{rows: int64(b.Len()), at: time.Now(), data: slices.Clone(wire.AppendBatch(nil, b))}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.released {

@@ -18,10 +18,11 @@ type instance struct {
 	input  operator.Operator
 	output encoder
 
-	batch   batch.Batch
-	widened []batch.Vector
-	sound   []int32
-	faulty  []error
+	batch    batch.Batch
+	widened  []batch.Vector
+	prefixes []batch.Vector
+	sound    []int32
+	faulty   []error
 
 	// What the latest block came to, until the cursor books it.
 	pushed    bool
@@ -35,6 +36,7 @@ type instance struct {
 func newInstance(c *Cursor) (*instance, error) {
 	in := &instance{cursor: c, env: operator.Env{Memory: c.memory}}
 	in.batch.Columns = make([]*batch.Vector, len(c.columns))
+	in.prefixes = make([]batch.Vector, len(c.columns))
 	var err error
 	in.input, _, err = query.CompileFragment(&c.spec.Fragment, &in.env, &in.output)
 	return in, err
@@ -78,8 +80,15 @@ func (in *instance) push(l *lane) {
 
 func (in *instance) bind(l *lane) {
 	c, b := in.cursor, &in.batch
+	ranked := c.takesPrefix(l.ranked.rate+1) && b.Selection != nil
+	if ranked {
+		b.Rows, b.Selection = len(b.Selection), nil
+	}
 	for i, column := range c.columns {
 		v := l.vectors[column]
+		if ranked {
+			v = l.ranked.prefix(column, b.Rows, &in.prefixes[i])
+		}
 		if v.Type != c.spec.Fragment.Scan.Columns[i].Type {
 			v = in.widen(i, v)
 		}

@@ -30,6 +30,7 @@ type lane struct {
 	rows     int
 	faults   []connector.Fault
 	readings []reading
+	ranked   rankedRows
 	// took is the time that decoding took.
 	took time.Duration
 }
@@ -63,6 +64,9 @@ func (l *lane) work(w *wave) {
 				}
 			}
 		})
+		began := time.Now()
+		l.rank(w.most)
+		l.took += time.Since(began)
 		l.push()
 		w.booking.take(turn, func() { l.feed.book(w, l, turn) })
 	}
