@@ -61,7 +61,7 @@ func runNode(c *cli.Context) (err error) {
 		return err
 	}
 	log.Info("ready", "site", n.Site(), "api", n.APIAddress(), "listen", n.PeerAddress())
-	<-c.Done()
+	collectOften(c.Context)
 	log.Info("stopping")
 	return n.Close()
 }

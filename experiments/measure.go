@@ -7,6 +7,8 @@ import (
 	"math"
 	"time"
 
+	"gonum.org/v1/gonum/stat"
+
 	"github.com/weir-stream/weir/experiments/internal/overload"
 	"github.com/weir-stream/weir/internal/client"
 )
@@ -96,8 +98,10 @@ type calibration struct {
 	setRate           func(ctx context.Context, rate int) error
 }
 
-// run starts from the rate that is set, and leaves the last that it tried.
+// run starts from the rate that is set, and leaves the best that it found.
 func (c calibration) run(ctx context.Context, o Options, results *overload.Recorder, rate int) error {
+	// A machine's speed wanders, so each new rate is the mean of what the trials suggest.
+	var suggested []float64
 	for attempt := 1; ; attempt++ {
 		from := time.Now().Add(settling)
 		if err := cmp.Or(pause(ctx, settling+c.trial), results.Err()); err != nil {
@@ -108,11 +112,16 @@ func (c calibration) run(ctx context.Context, o Options, results *overload.Recor
 			kept += overload.MeanSIC(results.Between(q, from, time.Now())) / float64(c.queries)
 		}
 		o.logf("calibrating: at a rate of %d, random keeps %.3f, and should keep %g", rate, kept, c.target)
-		if math.Abs(kept/c.target-1) <= c.tolerance || attempt == c.attempts {
+		if math.Abs(kept/c.target-1) <= c.tolerance {
 			return nil
 		}
-		rate = max(1, int(float64(rate)*max(kept/c.target, 0.1)))
-		if err := c.setRate(ctx, rate); err != nil {
+		if kept > 2*c.target || kept < c.target/2 || len(suggested) == 1 && attempt == 2 {
+			// A trial that was far off says little of the next.
+			suggested = nil
+		}
+		suggested = append(suggested, float64(rate)*max(kept/c.target, 0.1))
+		rate = max(1, int(stat.Mean(suggested, nil)))
+		if err := c.setRate(ctx, rate); err != nil || attempt == c.attempts {
 			return err
 		}
 	}

@@ -138,6 +138,6 @@ func (p *planetLab) calibrate(ctx context.Context) error {
 		return err
 	}
 	// The first query reads site a alone.
-	search := calibration{queries: 1, target: keptAtFirstSite, tolerance: 0.07, attempts: 6, trial: 5 * time.Second, setRate: p.setRate}
+	search := calibration{queries: 1, target: keptAtFirstSite, tolerance: 0.07, attempts: 4, trial: 5 * time.Second, setRate: p.setRate}
 	return search.run(ctx, p.Options, p.Results, firstRate)
 }
