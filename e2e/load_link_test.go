@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"net/url"
+	"os"
 	"os/exec"
 	"strings"
 	"sync"
@@ -74,7 +75,10 @@ func (s *tallies) last(seconds int) (mean tally) {
 }
 
 func throttledLink(t *testing.T) {
-	ownNetwork := []string{"unshare", "--map-root-user", "--net"}
+	ownNetwork := []string{"unshare", "--net"}
+	if os.Geteuid() != 0 {
+		ownNetwork = append(ownNetwork, "--map-root-user")
+	}
 	if output, err := exec.Command(ownNetwork[0], append(ownNetwork[1:], "sh", "-c", loopbackUp+" && "+throttle)...).CombinedOutput(); err != nil {
 		testenv.Absent(t, fmt.Sprintf("cannot throttle a network namespace with unshare, ip and tc: %v: %s", err, output))
 	}
