@@ -37,6 +37,9 @@ func (t Type) Valid() bool { return int(t) < len(typeNames) }
 // Numeric reports whether t is BIGINT or DOUBLE.
 func (t Type) Numeric() bool { return t == Int || t == Float }
 
+// ReadableAs reports whether a table's column of type t can be read as want. Only numbers widen.
+func (t Type) ReadableAs(want Type) bool { return t == want || t == Int && want == Float }
+
 // InTexts reports whether values of t are held in Vector.Texts.
 func (t Type) InTexts() bool { return t == Text || t == JSON }
 

@@ -128,7 +128,7 @@ func (c *Cursor) bindColumns() error {
 			}
 			have = own[index].Type
 		}
-		if have != want.Type && (have != batch.Int || want.Type != batch.Float) {
+		if !have.ReadableAs(want.Type) {
 			return fmt.Errorf("column %s of table %s is %s, but the query needs %s", want.Name, c.spec.Table.name, have, want.Type)
 		}
 		c.columns = append(c.columns, index)

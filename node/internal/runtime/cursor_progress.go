@@ -202,12 +202,12 @@ func (c *Cursor) send(now batch.Time) {
 }
 
 // end closes all windows because the input has ended, or fails the query with err.
-func (c *Cursor) end(f *feed, err error) {
+func (c *Cursor) end(notes []string, err error) {
 	defer c.memory.Release()
 	if c.stopped.Load() {
 		return
 	}
-	for _, note := range f.warnings.peek() {
+	for _, note := range notes {
 		c.note(note)
 	}
 	if err == nil {

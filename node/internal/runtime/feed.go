@@ -175,8 +175,9 @@ func (f *feed) end(err error) {
 	f.engine.forget(f)
 	members := f.members
 	f.engine.mu.Unlock()
+	notes := f.warnings.take()
 	for _, c := range members {
-		c.end(f, err)
+		c.end(notes, err)
 	}
 }
 

@@ -1,9 +1,6 @@
 package runtime
 
-import (
-	"slices"
-	"sync"
-)
+import "sync"
 
 // warnings holds what a reader wants the user to know, until cursors pass it on.
 type warnings struct {
@@ -25,10 +22,4 @@ func (w *warnings) take() []string {
 	pending := w.pending
 	w.pending = nil
 	return pending
-}
-
-func (w *warnings) peek() []string {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return slices.Clone(w.pending)
 }

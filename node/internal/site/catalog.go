@@ -82,7 +82,7 @@ func (s *Site) restore(ctx context.Context) error {
 	if s.config.Catalog == nil {
 		return nil
 	}
-	defined := newDefinitions()
+	defined := definitions{}
 	for _, k := range []kind{tableKind, viewKind, queryKind} {
 		for _, entry := range s.config.Catalog.List(storage.Kind(k)) {
 			var r record

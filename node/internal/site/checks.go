@@ -25,8 +25,9 @@ func (d *draft) defineTable(def *definition, s *query.Statement) error {
 	o := offer{Name: def.name, Schema: source.Schema(), site: d.self}
 	for _, user := range d.usersOf(def.name) {
 		for i := range user.plan.Fragments {
-			if scan := &user.plan.Fragments[i].Scan; d.readsHere(scan, def.name) && checkFit(scan, o) != nil {
-				return fmt.Errorf("query %q would break (%w); drop it first", user.name, checkFit(scan, o))
+			scan := &user.plan.Fragments[i].Scan
+			if err := checkFit(scan, o); err != nil && d.readsHere(scan, def.name) {
+				return fmt.Errorf("query %q would break (%w); drop it first", user.name, err)
 			}
 		}
 		if fold(user.plan.Sink) == fold(def.name) {
@@ -83,7 +84,8 @@ func (d *draft) checkSink(def *definition) error {
 	if def.plan.Sink == "" {
 		return nil
 	}
-	if err := d.localTable(def.plan.Sink).CheckSink(); err != nil {
+	sink := d.localTable(def.plan.Sink)
+	if err := sink.CheckSink(); err != nil {
 		return blameInput(err)
 	}
 	for i := range def.plan.Fragments {
@@ -92,12 +94,12 @@ func (d *draft) checkSink(def *definition) error {
 		if d.readsHere(scan, scan.Table) {
 			read = d.localTable(scan.Table)
 		}
-		if read != nil && read.ReadsFileOf(d.localTable(def.plan.Sink).Table) {
+		if read != nil && read.ReadsFileOf(sink.Table) {
 			return fmt.Errorf("writing %q would replace a file that the query reads as %q; give it another path", def.plan.Sink, scan.Table)
 		}
 	}
 	other := d.writerOf(def.plan.Sink)
-	if other != nil && fold(other.name) != fold(def.name) && d.localTable(def.plan.Sink).Traits().Connector != "stdout" {
+	if other != nil && fold(other.name) != fold(def.name) && sink.Traits().Connector != "stdout" {
 		return fmt.Errorf("%q already writes to %q; join the two with UNION ALL, or give each a table", other.name, def.plan.Sink)
 	}
 	return nil

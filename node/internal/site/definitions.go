@@ -54,8 +54,6 @@ type definitionKey struct {
 // definitions is a site's catalog in memory. A deployment changes a clone.
 type definitions map[definitionKey]*definition
 
-func newDefinitions() definitions { return definitions{} }
-
 // fold makes names that differ only in letter case equal.
 func fold(name string) string { return strings.ToLower(name) }
 

@@ -2,7 +2,6 @@ package site
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -93,8 +92,8 @@ func (d directory) schema(site, table string) (plan.Schema, error) {
 			// A column that only some sites have is refused, by checkFit, if it is used.
 			if i := batch.FindColumn(schema.Columns, column.Name); i < 0 {
 				schema.Columns = append(schema.Columns, column)
-			} else if schema.Columns[i].Type == batch.Int && column.Type == batch.Float {
-				schema.Columns[i].Type = batch.Float
+			} else if schema.Columns[i].Type.ReadableAs(column.Type) {
+				schema.Columns[i].Type = column.Type
 			}
 		}
 	}
@@ -132,7 +131,7 @@ func (d directory) notFound(site, table string) error {
 	case hint == "":
 		hint = "; create it with CREATE TABLE, or read a file with FROM 'path'"
 	}
-	return errors.New("unknown table " + fmt.Sprintf("%q", table) + hint)
+	return fmt.Errorf("unknown table %q%s", table, hint)
 }
 
 // checkFit says why a scan cannot read a table, if it cannot.
@@ -145,7 +144,7 @@ func checkFit(scan *plan.Scan, o offer) error {
 		if i < 0 {
 			return fmt.Errorf("%s at %s has no column %s", o.Name, o.site, want.Name)
 		}
-		if have := o.Schema.Columns[i].Type; have != want.Type && (have != batch.Int || want.Type != batch.Float) {
+		if have := o.Schema.Columns[i].Type; !have.ReadableAs(want.Type) {
 			return fmt.Errorf("column %s of %s is %s at %s, but the query needs %s", want.Name, o.Name, have, o.site, want.Type)
 		}
 	}

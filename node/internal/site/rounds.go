@@ -104,8 +104,9 @@ type letter struct {
 	body  []byte
 }
 
+// after returns a message of its own, since a link keeps it and a header may be shared.
 func (l letter) after(header []byte) []byte {
-	return append(wire.AppendUint(header, l.count), l.body...)
+	return append(wire.AppendUint(slices.Clip(header), l.count), l.body...)
 }
 
 // sendReports totals each homed query's parts, and gives the totals to this node's

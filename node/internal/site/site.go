@@ -88,7 +88,7 @@ func New(config Config) (*Site, error) {
 		results:    results.Pool{Limit: config.MemoryBytes / 8},
 		stop:       func() {},
 		shedder:    config.Shedder,
-		defined:    newDefinitions(),
+		defined:    definitions{},
 		homed:      map[string]*homedQuery{},
 		peers:      map[string]*peer{},
 	}, nil

@@ -27,9 +27,9 @@ func typed(wrap func(kernel) builder, ints, floats, texts kernel) builder {
 	return func(c *call) (node, error) { return wrap(byKind(c.Args[0].Type, ints, floats, texts))(c) }
 }
 
-// mirrored returns the comparison that holds with the sides swapped, and
+// Mirror returns the comparison that holds with the sides swapped, and
 // nothing for any other function.
-func mirrored(op string) string {
+func Mirror(op string) string {
 	switch op {
 	case "=", "<>":
 		return op
@@ -49,7 +49,7 @@ func mirrored(op string) string {
 func compare[T scalar](op string) kernel {
 	left, right := 0, 1
 	if op == ">" || op == ">=" {
-		op, left, right = mirrored(op), 1, 0
+		op, left, right = Mirror(op), 1, 0
 	}
 	return func(out *batch.Vector, args []*batch.Vector) error {
 		results := out.Ints

@@ -54,7 +54,7 @@ func describe(e plan.Expr, columns []string, depth int) string {
 	for i, arg := range e.Args {
 		args[i] = describe(arg, columns, depth+1)
 		inner := precedence(arg)
-		chained := i == 0 && len(e.Args) > 1 && mirrored(e.Func) == ""
+		chained := i == 0 && len(e.Args) > 1 && Mirror(e.Func) == ""
 		if own < atomic && (inner < own || inner == own && !chained) {
 			args[i] = "(" + args[i] + ")"
 		}

@@ -41,7 +41,7 @@ func (f *Filter) add(e plan.Expr, n node) {
 		}
 		return
 	}
-	if op := mirrored(e.Func); op != "" {
+	if op := Mirror(e.Func); op != "" {
 		x, y := e.Args[0], e.Args[1]
 		if isLiteral(x) {
 			x, y = y, x

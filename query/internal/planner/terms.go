@@ -5,6 +5,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/query/internal/expr"
 )
 
 func null(t batch.Type) plan.Expr { return plan.Literal(t, batch.Value{Null: true}) }
@@ -93,19 +94,10 @@ func conjunction(conditions []plan.Expr) plan.Expr {
 // mirror returns the comparison that holds with its sides swapped, or "" if
 // operator is not one that orders or equates.
 func mirror(operator string) string {
-	switch operator {
-	case "=":
-		return "="
-	case "<":
-		return ">"
-	case "<=":
-		return ">="
-	case ">":
-		return "<"
-	case ">=":
-		return "<="
+	if operator == "<>" {
+		return ""
 	}
-	return ""
+	return expr.Mirror(operator)
 }
 
 // set is a set of columns.
