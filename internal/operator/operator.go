@@ -71,4 +71,7 @@ type Env struct {
 	// 0 and at most 1. The fragment adds the rows that it kept to Kept.
 	Keep float64
 	Kept int64
+	// Durable asks a home's operators to track their changes. Compiling them then sets State.
+	Durable bool
+	State   State
 }

@@ -32,6 +32,15 @@ type Query struct {
 	// Unsampled, if set, says why the plan cannot be sampled safely, and so why
 	// Options.Exact defaults to true.
 	Unsampled string
+	// Replicas is 2 if a second node is to keep the state ready in memory, and otherwise 1.
+	Replicas  int
+	Retention Retention
+}
+
+// Retention says how long and how much is kept. Whichever runs out first counts.
+type Retention struct {
+	For   batch.Duration
+	Bytes int64
 }
 
 // Options are a query's WITH options, with defaults filled in.
@@ -45,6 +54,8 @@ type Options struct {
 	// WaitSet says that the user gave Wait, so it holds even for a site that is
 	// known to be down.
 	WaitSet bool `json:"wait_set,omitempty"`
+	// Checkpoint is the longest that changed state goes unsaved, or 0 if none is saved.
+	Checkpoint batch.Duration `json:"checkpoint,omitempty"`
 }
 
 // Fragment is the work that runs beside one table, at each site that has it. It

@@ -1,0 +1,31 @@
+package operator
+
+// KeyGroups is the number of groups that keys hash into. It and the hash are
+// part of the stored format.
+const KeyGroups = 128
+
+// Groups is a set of key groups.
+type Groups [KeyGroups / 64]uint64
+
+// AllGroups returns the set of all.
+func AllGroups() Groups { return Groups{^uint64(0), ^uint64(0)} }
+
+// Has reports whether a group is in the set.
+func (g Groups) Has(group int) bool { return g[group/64]>>(group%64)&1 == 1 }
+
+// State is all that the operators of one instance remember. It is called
+// between their calls, by the goroutine that makes those.
+type State interface {
+	// Checkpoint appends a delta: what has changed since the last one, and a
+	// part of the rest, so that old deltas fall out of use without the whole state
+	// ever being written at once. It returns how many of the latest deltas, this
+	// one and restored ones included, a restore now needs.
+	Checkpoint(to []byte) (delta []byte, needs int, err error)
+	// Changed estimates, cheaply, the bytes that have changed since the last Checkpoint.
+	Changed() int
+	// Restore applies the next delta to operators that have taken no input yet,
+	// and may be called again as more come. It leaves out the keys of other groups
+	// than keep. It does not retain delta. Wrong bytes give an error, after which
+	// the operators are of no use.
+	Restore(delta []byte, keep Groups) error
+}
