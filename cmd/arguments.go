@@ -8,11 +8,9 @@ import (
 	"io/fs"
 	"math"
 	"os"
-	"regexp"
 	"runtime"
 	"runtime/debug"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -21,6 +19,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/format"
+	"github.com/weir-stream/weir/internal/size"
 	"github.com/weir-stream/weir/node"
 	"github.com/weir-stream/weir/shedding"
 )
@@ -151,24 +150,10 @@ func chosenLimits(c *cli.Context) (cores float64, memory int64, err error) {
 	if !c.IsSet("memory") {
 		return cores, 0, nil
 	}
-	if memory = parseSize(c.String("memory")); memory < leastMemory {
+	if memory, err = size.Parse(c.String("memory")); err != nil || memory < leastMemory {
 		return 0, 0, usagef("--memory must be a size of at least 16MB, such as 512MB or 2GB, and not %q", c.String("memory"))
 	}
 	return cores, memory, nil
-}
-
-// parseSize reads a size whose units are powers of 1,024, and returns 0 if it is none.
-func parseSize(text string) int64 {
-	const largest = 1 << 60
-	parts := regexp.MustCompile(`^([0-9.]+) ?(?:([kmgt])i?)?b?$`).FindStringSubmatch(strings.ToLower(text))
-	if parts == nil {
-		return 0
-	}
-	size, _ := strconv.ParseFloat(parts[1], 64)
-	if parts[2] != "" {
-		size *= math.Pow(1024, float64(1+strings.Index("kmgt", parts[2])))
-	}
-	return int64(min(size, largest))
 }
 
 // limitRuntime sizes the Go runtime to a budget: threads beyond it would only

@@ -89,7 +89,7 @@ func TestQueryOptions(t *testing.T) {
 		},
 	} {
 		q, err := c.plan("CREATE QUERY q " + options + " AS SELECT host FROM cpu")
-		if err != nil || q.Options != want {
+		if want.Checkpoint = 5 * batch.Second; err != nil || q.Options != want {
 			t.Errorf("%s gives %+v, %v; want %+v", options, q, err, want)
 		}
 	}
@@ -184,4 +184,26 @@ func FuzzPlan(f *testing.F) {
 			t.Fatalf("sent %s, received %s", sent, again)
 		}
 	})
+}
+
+func TestRecoveryOptions(t *testing.T) {
+	c := newCatalog(t, "CREATE TABLE x (k BIGINT)")
+	for options, want := range map[string]string{
+		"weight = 1": "5s 1 1h0m0s 67108864",
+		"checkpoint = 'off', retention = '2m', retention_size = '1MB'": "0s 1 2m0s 1048576",
+		"checkpoint = '10ms', replicas = 2":                            "10ms 2 1h0m0s 67108864",
+		"checkpoint = '9ms'":                                           "or 'off'",
+		"replicas = 3":                                                 "give 1 or 2",
+		"replicas = 2, checkpoint = 'off'":                             "follows the query's checkpoints",
+		"retention_size = 'big'":                                       "give a size",
+	} {
+		q, err := c.plan("CREATE QUERY q WITH (" + options + ") AS SELECT k FROM x")
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = fmt.Sprint(q.Options.Checkpoint.Std(), q.Replicas, q.Retention.For.Std(), q.Retention.Bytes)
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("%s gives %s, want %s", options, got, want)
+		}
+	}
 }

@@ -29,7 +29,7 @@ func (b *binder) absorb(r *relation, condition plan.Expr) bool {
 	case joinOp:
 		return b.absorbInJoin(r, condition)
 	case unionOp:
-		b.terms += len(r.inputs) * size(condition)
+		b.terms += len(r.inputs) * termCount(condition)
 		for i, input := range r.inputs {
 			r.inputs[i] = b.filter(input, renumber(condition, func(c id) id { return r.sources[i][slices.Index(r.made, c)] }))
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/internal/size"
 	"github.com/weir-stream/weir/internal/suggest"
 	"github.com/weir-stream/weir/query/internal/sql"
 )
@@ -19,17 +20,20 @@ const utc = "UTC"
 // options adds those that only the planner needs.
 type options struct {
 	plan.Options
-	zone     string
-	stateTTL batch.Duration
+	zone      string
+	stateTTL  batch.Duration
+	replicas  int
+	retention plan.Retention
 	// sheddingAt is the place of the shedding option, or 0.
 	sheddingAt int
 }
 
 func readOptions(given []sql.Option, catalog plan.Catalog) (options, error) {
 	o := options{
-		Options: plan.Options{Weight: 1, MaxLag: 2 * batch.Second, Wait: 5 * batch.Second},
-		zone:    utc, stateTTL: batch.Day,
+		Options: plan.Options{Weight: 1, MaxLag: 2 * batch.Second, Wait: 5 * batch.Second, Checkpoint: 5 * batch.Second},
+		zone:    utc, stateTTL: batch.Day, replicas: 1, retention: plan.Retention{For: batch.Hour, Bytes: 64 << 20},
 	}
+	replicasAt := 0
 	for _, option := range given {
 		text, err := plan.Option{Key: option.Key, Value: option.Value}.Expand(catalog.Variable)
 		if err != nil {
@@ -52,8 +56,17 @@ func readOptions(given []sql.Option, catalog plan.Catalog) (options, error) {
 			o.stateTTL, err = duration(text, 0)
 		case "time_zone":
 			o.zone, err = zone(text)
+		case "checkpoint":
+			o.Checkpoint, err = checkpoint(text)
+		case "replicas":
+			o.replicas, err = replicas(text)
+			replicasAt = option.At
+		case "retention":
+			o.retention.For, err = duration(text, batch.Second)
+		case "retention_size":
+			o.retention.Bytes, err = retentionSize(text)
 		default:
-			known := []string{"weight", "min_sic", "shedding", "max_lag", "wait", "time_zone", "state_ttl"}
+			known := []string{"weight", "min_sic", "shedding", "max_lag", "wait", "time_zone", "state_ttl", "checkpoint", "replicas", "retention", "retention_size"}
 			nearest, _ := suggest.Nearest(option.Key, known)
 			return o, sql.Errorf(option.At, "unknown query option %q: the nearest is %q, of %s", option.Key, nearest, strings.Join(known, ", "))
 		}
@@ -65,7 +78,35 @@ func readOptions(given []sql.Option, catalog plan.Catalog) (options, error) {
 			return o, sql.Errorf(option.ValueAt, "option %s: %v", option.Key, err)
 		}
 	}
+	if o.replicas > 1 && o.Checkpoint == 0 {
+		return o, sql.Errorf(replicasAt, "a second replica follows the query's checkpoints: remove this option, or checkpoint = 'off'")
+	}
 	return o, nil
+}
+
+func checkpoint(text string) (batch.Duration, error) {
+	if strings.EqualFold(text, "off") {
+		return 0, nil
+	}
+	d, err := duration(text, 10*batch.Millisecond)
+	if err != nil {
+		return 0, fmt.Errorf("%w, or 'off'", err)
+	}
+	return d, nil
+}
+
+func replicas(text string) (int, error) {
+	if text != "1" && text != "2" {
+		return 0, errors.New("give 1 or 2")
+	}
+	return strconv.Atoi(text)
+}
+
+func retentionSize(text string) (int64, error) {
+	if bytes, err := size.Parse(text); err == nil && bytes >= 1<<10 {
+		return bytes, nil
+	}
+	return 0, errors.New("give a size of at least 1KB, such as '64MB'")
 }
 
 func number(text string, least, most float64) (float64, error) {

@@ -64,7 +64,7 @@ func Plan(s *sql.Statement, catalog plan.Catalog) (*plan.Query, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := &plan.Query{Options: options.Options, Sink: s.Sink.Text}
+	q := &plan.Query{Options: options.Options, Sink: s.Sink.Text, Replicas: options.replicas, Retention: options.retention}
 	outputs, err := b.outputs(s, result.scope)
 	if err != nil {
 		return nil, err

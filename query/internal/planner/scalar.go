@@ -123,7 +123,7 @@ func (s *selection) use(e plan.Expr, name sql.Name, in clause) error {
 	case !in.over && s.readsOver(e):
 		return s.errorf(name.At, "%s cannot use %q, which is computed with OVER: use a subquery", in.name, name.Text)
 	}
-	return s.spend(name.At, size(e)-1)
+	return s.spend(name.At, termCount(e)-1)
 }
 
 func (s *selection) qualityColumn(path []sql.Name) id {

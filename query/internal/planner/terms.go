@@ -68,10 +68,10 @@ func convert[A, B any](list []A, f func(A) B) []B {
 	return result
 }
 
-func size(e plan.Expr) int {
+func termCount(e plan.Expr) int {
 	n := 1
 	for _, arg := range e.Args {
-		n += size(arg)
+		n += termCount(arg)
 	}
 	return n
 }

@@ -76,7 +76,7 @@ func (b *binder) trailOf(r *relation, e plan.Expr) trail {
 // inline rewrites e to read the input of a computation, unless it grows too big.
 func (r *relation) inline(e plan.Expr) (plan.Expr, bool) {
 	if i := slices.Index(r.made, e.Column); e.IsColumn() && i >= 0 {
-		return r.exprs[i], size(r.exprs[i]) <= maxKeyTerms
+		return r.exprs[i], termCount(r.exprs[i]) <= maxKeyTerms
 	}
 	e.Args = slices.Clone(e.Args)
 	for i, arg := range e.Args {
@@ -85,7 +85,7 @@ func (r *relation) inline(e plan.Expr) (plan.Expr, bool) {
 			return e, false
 		}
 	}
-	return e, size(e) <= maxKeyTerms
+	return e, termCount(e) <= maxKeyTerms
 }
 
 func (b *binder) trailOfWindow(r *relation) trail {
