@@ -61,16 +61,7 @@ func (t *Table) OpenSink(columns []batch.Column, resume bool) (Sink, error) {
 	if err := t.CheckSink(); err != nil {
 		return nil, err
 	}
-	named, delimiter := decode.FormatOf(t.path)
-	style := format.JSONLines
-	if cmp.Or(t.spec.Format, named) == decode.CSV {
-		style = format.CSV
-	}
-	options := format.WriterOptions{
-		NoHeader:       t.spec.Header == decode.NoHeader,
-		NoFormulaGuard: t.noFormulaGuard,
-		Delimiter:      cmp.Or(t.spec.Delimiter, delimiter),
-	}
+	style, options := t.sinkFormat()
 	if t.traits.Connector == stdoutConnector {
 		return &sink{Writer: format.NewWriter(t.env.Stdout, style, columns, options)}, nil
 	}
@@ -81,13 +72,28 @@ func (t *Table) OpenSink(columns []batch.Column, resume bool) (Sink, error) {
 	options.NoHeader = options.NoHeader || size > 0
 	s := &sink{file: file}
 	var to io.Writer = file
-	if strings.EqualFold(filepath.Ext(t.path), ".gz") {
+	if t.packed() {
 		s.packer = gzip.NewWriter(file)
 		to = s.packer
 	}
 	s.Writer = format.NewWriter(to, style, columns, options)
 	return s, nil
 }
+
+func (t *Table) sinkFormat() (format.Style, format.WriterOptions) {
+	named, delimiter := decode.FormatOf(t.path)
+	style := format.JSONLines
+	if cmp.Or(t.spec.Format, named) == decode.CSV {
+		style = format.CSV
+	}
+	return style, format.WriterOptions{
+		NoHeader:       t.spec.Header == decode.NoHeader,
+		NoFormulaGuard: t.noFormulaGuard,
+		Delimiter:      cmp.Or(t.spec.Delimiter, delimiter),
+	}
+}
+
+func (t *Table) packed() bool { return strings.EqualFold(filepath.Ext(t.path), ".gz") }
 
 // create opens a file for writing, with the folders above it, and returns how much it holds.
 func (e Env) create(path string, resume bool) (file *os.File, size int64, err error) {

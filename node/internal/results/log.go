@@ -1,30 +1,39 @@
-// Package results keeps a query's latest results in memory, for any number of
-// readers. Writing never waits for a reader: one that falls behind what is kept
-// is told so. Rows are numbered from 1.
+// Package results keeps a query's results in its shard, for any number of
+// readers and for its sink. Rows are numbered from 1.
+//
+// A row is pending once written, staged once it is part of a commit, and
+// published once that commit is done. Only published rows leave, so no crash
+// takes one back. Writing never waits for a reader: one that falls behind what is
+// kept is told so. It does wait for the sink, which misses nothing.
 package results
 
 import (
-	"context"
+	"cmp"
 	"fmt"
-	"slices"
-	"sort"
+	"io"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/internal/shard"
 	"github.com/weir-stream/weir/internal/wire"
 )
 
-// A log keeps at least leastBytes of results. Beyond that, it drops those that
-// are over keepFor older than its newest, or past its own or the node's limit.
 const (
-	leastBytes = 16 << 10
-	mostBytes  = 32 << 20
-	keepFor    = 30 * time.Second
+	// entryBytes is the size from which a commit's rows go on under another key.
+	entryBytes = 256 << 10
+	// sinkLag is how far the sink may be behind before writes wait.
+	sinkLag = 4 << 20
+	// A log caches up to cacheBytes of what it published within cacheFor.
+	cacheBytes = 2 * sinkLag
+	cacheFor   = 2 * time.Second
 )
 
-// Pool limits the bytes that the logs of a node hold together.
+var errClosed = fmt.Errorf("the query's results are no longer here: %w", shard.ErrClosed)
+
+// Pool limits the bytes that the logs of a node cache together.
 type Pool struct {
 	Limit int64
 	used  atomic.Int64
@@ -33,65 +42,148 @@ type Pool struct {
 // Log is one query's results. It is safe for concurrent use.
 type Log struct {
 	pool    *Pool
+	shard   shard.Shard
 	columns []batch.Column
+	keep    plan.Retention
 
-	mu      sync.Mutex
-	entries []entry
-	bytes   int64
-	next    int64
+	// tidying is held for all of Tidy, and is taken before mu.
+	tidying sync.Mutex
+	trimmer trimmer
+
+	mu sync.Mutex
+	// The rows after floor and up to head are kept and published.
+	floor, head, staged point
+	pending             []entry
+	// written is the number of the last pending row, and lastSize the size of the last entry.
+	written  int64
+	lastSize int
+	// cache holds the entries up to head, with no gaps.
+	cache  []entry
+	cached int64
+	// progress is the latest that is recorded, and is nil if the log has no sink.
+	progress *progress
+	delivery *delivery
 	// end is why no more rows will come: io.EOF if the query finished.
-	end      error
-	released bool
-	// changed is closed when there is something new for a reader that waits.
+	end    error
+	closed bool
+	// changed is closed when there is something new for those who wait.
 	changed chan struct{}
 }
 
-type entry struct {
-	first, rows int64
-	at          time.Time
-	data        []byte
+// Open returns the log that a shard holds, or an empty one. A limit of 0 in keep is no limit.
+func (p *Pool) Open(s shard.Shard, columns []batch.Column, keep plan.Retention) (*Log, error) {
+	l := &Log{pool: p, shard: s, columns: columns, keep: keep}
+	if err := l.load(); err != nil {
+		return nil, fmt.Errorf("cannot read the query's stored results: %w", err)
+	}
+	l.staged, l.written = l.head, l.head.seq
+	return l, nil
 }
 
-// NewLog returns an empty log of rows with these columns.
-func (p *Pool) NewLog(columns []batch.Column) *Log { return &Log{pool: p, columns: columns, next: 1} }
+// Ended returns an empty log whose readers get why.
+func (p *Pool) Ended(columns []batch.Column, why error) *Log {
+	return &Log{pool: p, columns: columns, end: cmp.Or(why, io.EOF), closed: true}
+}
 
 // Columns returns the columns of the log's rows.
 func (l *Log) Columns() []batch.Column { return l.columns }
 
-// Write appends rows. Readers are woken by Flush.
+// Write adds pending rows. It waits while the sink is far behind, and returns the sink's error if that has failed.
 func (l *Log) Write(b *batch.Batch) error {
-	e := entry{rows: int64(b.Len()), at: time.Now(), data: slices.Clone(wire.AppendBatch(nil, b))}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.released {
-		return nil
+	for d := l.delivery; d != nil && !d.over && !l.closed && l.head.bytes-d.written.bytes > sinkLag; {
+		l.wait(nil)
 	}
-	e.first = l.next
-	l.entries, l.next = append(l.entries, e), l.next+e.rows
-	l.charge(int64(cap(e.data)))
-	for len(l.entries) > 1 && l.bytes > leastBytes &&
-		(l.bytes > mostBytes || l.pool.used.Load() > l.pool.Limit || e.at.Sub(l.entries[0].at) > keepFor) {
-		l.charge(-int64(cap(l.entries[0].data)))
-		l.entries[0] = entry{}
-		l.entries = l.entries[1:]
+	if l.closed {
+		return errClosed
 	}
-	if len(e.data) > leastBytes {
-		l.signal()
+	if err := l.sinkError(); err != nil || b.Len() == 0 {
+		return err
 	}
+	if n := len(l.pending); n == 0 || len(l.pending[n-1].data) >= entryBytes {
+		if n > 0 {
+			l.lastSize = len(l.pending[n-1].data)
+		}
+		l.pending = append(l.pending, newEntry(l.written+1, min(l.lastSize, 2*entryBytes)))
+	}
+	e := &l.pending[len(l.pending)-1]
+	e.data = wire.AppendBatch(e.data, &batch.Batch{Columns: b.Columns, Rows: b.Rows, Selection: b.Selection, Weight: 1})
+	l.written += int64(b.Len())
+	e.seq = l.written
 	return nil
 }
 
-func (l *Log) charge(bytes int64) {
-	l.bytes += bytes
-	l.pool.used.Add(bytes)
-}
-
-// Flush wakes the readers.
+// Flush never waits, and returns the sink's error if that has failed.
 func (l *Log) Flush() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return l.sinkError()
+}
+
+// Stage moves the pending rows into a commit. Once that is done, the caller
+// calls publish, which never waits, in the order of the commits.
+func (l *Log) Stage(into *shard.Batch) (publish func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	entries := l.pending
+	if len(entries) == 0 {
+		return func() {}
+	}
+	l.pending = nil
+	at := max(time.Now().UnixNano(), l.staged.at+1)
+	for i := range entries {
+		e := &entries[i]
+		l.lastSize = len(e.data)
+		e.at, e.bytes = at, l.staged.bytes+int64(keyBytes+len(e.data))
+		l.staged = e.point
+		into.Put(e.key(), e.data)
+	}
+	return func() { l.publish(entries) }
+}
+
+func (l *Log) publish(entries []entry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return
+	}
+	for _, e := range entries {
+		l.cache, l.head = append(l.cache, e), e.point
+		l.charge(e.memory())
+	}
+	l.evict(func(entry) bool { return l.cached > cacheBytes || l.pool.used.Load() > l.pool.Limit })
 	l.signal()
-	return nil
+}
+
+func (l *Log) evict(should func(oldest entry) bool) {
+	for len(l.cache) > 0 && should(l.cache[0]) {
+		l.charge(-l.cache[0].memory())
+		l.cache[0] = entry{}
+		l.cache = l.cache[1:]
+	}
+	if len(l.cache) == 0 {
+		l.cache = nil
+	}
+}
+
+func (l *Log) charge(bytes int64) {
+	l.cached += bytes
+	l.pool.used.Add(bytes)
+}
+
+// wait lets go of l.mu until the log changes or cancel is closed.
+func (l *Log) wait(cancel <-chan struct{}) {
+	if l.changed == nil {
+		l.changed = make(chan struct{})
+	}
+	changed := l.changed
+	l.mu.Unlock()
+	defer l.mu.Lock()
+	select {
+	case <-changed:
+	case <-cancel:
+	}
 }
 
 func (l *Log) signal() {
@@ -111,89 +203,19 @@ func (l *Log) End(err error) {
 	l.signal()
 }
 
-// Release gives the log's bytes back to the pool. Readers can still finish.
-func (l *Log) Release() {
+// Close stops delivery and frees the log's memory. Writes then fail with an error
+// that wraps shard.ErrClosed, and so do reads, unless End gave another reason.
+// The log makes no commit once Close has returned.
+func (l *Log) Close() {
+	l.tidying.Lock()
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.charge(-l.bytes)
-	l.released = true
-}
-
-// Reader reads a log in order.
-type Reader struct {
-	log   *Log
-	next  int64
-	batch *batch.Batch
-	rows  []int32
-}
-
-// Head is the position of the next row that will be written.
-const Head = -1
-
-// NewReader starts at the row numbered from, or at the oldest kept if that is later.
-func (l *Log) NewReader(from int64) *Reader {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	oldest := l.next
-	if len(l.entries) > 0 {
-		oldest = l.entries[0].first
+	l.closed, l.pending = true, nil
+	l.evict(func(entry) bool { return true })
+	l.signal()
+	d := l.delivery
+	l.mu.Unlock()
+	l.tidying.Unlock()
+	if d != nil {
+		d.stop()
 	}
-	if from == Head && l.end == nil {
-		from = l.next
-	}
-	return &Reader{log: l, next: max(from, oldest), batch: batch.New(batch.Types(l.columns))}
-}
-
-// Next returns the next rows, valid until the next call, and the number of the
-// batch's row 0. It calls idle before it waits.
-func (r *Reader) Next(ctx context.Context, idle func() error) (b *batch.Batch, first int64, err error) {
-	for {
-		e, changed, err := r.look()
-		if err != nil {
-			return nil, 0, err
-		}
-		if changed == nil {
-			return r.decode(e), e.first, nil
-		}
-		if err := idle(); err != nil {
-			return nil, 0, err
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return nil, 0, ctx.Err()
-		}
-	}
-}
-
-func (r *Reader) look() (e entry, changed <-chan struct{}, err error) {
-	l := r.log
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	i := sort.Search(len(l.entries), func(i int) bool { return l.entries[i].first+l.entries[i].rows > r.next })
-	switch {
-	case i < len(l.entries) && l.entries[i].first > r.next:
-		return e, nil, fmt.Errorf("results %d to %d were no longer kept by the time they could be sent: read faster, or send them to a sink",
-			r.next, l.entries[i].first-1)
-	case i < len(l.entries):
-		return l.entries[i], nil, nil
-	case l.end != nil:
-		return e, nil, l.end
-	case l.changed == nil:
-		l.changed = make(chan struct{})
-	}
-	return e, l.changed, nil
-}
-
-func (r *Reader) decode(e entry) *batch.Batch {
-	wire.NewReader(e.data).Batch(r.batch)
-	if r.next > e.first {
-		r.rows = r.rows[:0]
-		for row := r.next - e.first; row < e.rows; row++ {
-			r.rows = append(r.rows, int32(row))
-		}
-		r.batch.Selection = r.rows
-	}
-	r.next = e.first + e.rows
-	return r.batch
 }

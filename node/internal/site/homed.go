@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/internal/shard"
+	"github.com/weir-stream/weir/internal/shard/shardtest"
 	"github.com/weir-stream/weir/node/internal/connector"
 	"github.com/weir-stream/weir/node/internal/results"
 	"github.com/weir-stream/weir/node/internal/runtime"
@@ -64,11 +67,12 @@ func (d *definition) live() bool {
 func (s *Site) prepare(def *definition, defined definitions, resumed bool) *homedQuery {
 	q := &homedQuery{definition: def, resumed: resumed, done: make(chan struct{})}
 	if def.broken != nil {
-		q.log = s.results.NewLog(results.Columns(nil))
+		q.log = s.results.Ended(results.Columns(nil), fmt.Errorf("the query failed: %w", def.broken))
 		q.stillborn(def.broken)
 		return q
 	}
-	q.log = s.results.NewLog(results.Columns(def.plan.Columns))
+	kept := new(shardtest.Memory)
+	q.log, _ = s.results.Open(kept, results.Columns(def.plan.Columns), plan.Retention{For: 30 * batch.Second, Bytes: 32 << 20}) // An empty shard always opens.
 	if def.finished {
 		q.over = true
 		q.log.End(fmt.Errorf("the query finished before the node was restarted, so its results are only in %s", def.plan.Sink))
@@ -78,7 +82,7 @@ func (s *Site) prepare(def *definition, defined definitions, resumed bool) *home
 	if resumed && def.live() {
 		q.warn(s.config.Name, "restarted at "+time.Now().UTC().Format(time.RFC3339)+", without its state or the rows that came while the node was down")
 	}
-	s.compile(q, defined, q.log, q.warn)
+	s.compile(q, defined, publisher{q.log, kept}, q.warn)
 	return q
 }
 
@@ -168,7 +172,7 @@ func (s *Site) halt(queries []*homedQuery, why error) {
 	var stopping sync.WaitGroup
 	for _, q := range slices.DeleteFunc(queries, func(q *homedQuery) bool { return q.run == nil }) {
 		q.log.End(why)
-		q.log.Release()
+		q.log.Close()
 		stopping.Go(func() {
 			if !q.run.Stop() && q.sink != nil {
 				q.sink.Interrupt()
@@ -226,4 +230,19 @@ func (o *outputs) close() error {
 		err = errors.Join(err, o.sink.Close())
 	}
 	return err
+}
+
+// publisher commits a log's rows at each flush.
+type publisher struct {
+	*results.Log
+	shard shard.Shard
+}
+
+func (p publisher) Flush() error {
+	var b shard.Batch
+	if publish := p.Stage(&b); len(b) > 0 {
+		p.shard.Commit(b, func(error) { publish() })
+		p.Tidy(time.Now())
+	}
+	return nil
 }

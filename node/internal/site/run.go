@@ -63,7 +63,7 @@ func (s *Site) runTogether(ctx context.Context, d *draft, definitions []*definit
 	var queries []*homedQuery
 	for _, def := range definitions {
 		columns := results.Columns(def.plan.Columns)
-		q := &homedQuery{definition: def, log: s.results.NewLog(columns), done: make(chan struct{})}
+		q := &homedQuery{definition: def, log: s.results.Ended(columns, errStopping), done: make(chan struct{})}
 		var printed runtime.Output
 		if def.plan.Sink == "" {
 			printed = console.Results(columns)

@@ -1,0 +1,59 @@
+package connector
+
+import (
+	"errors"
+	"syscall"
+
+	"github.com/weir-stream/weir/internal/batch"
+)
+
+// DurableSink is a Sink that can go on after a crash. Its user stores each mark
+// together with the count of rows that it covers, and after a crash opens the
+// sink with the latest mark and writes the rows after it again.
+//
+// Rows since the last Sync may be lost by Close. After an error, only Close may be called.
+type DurableSink interface {
+	Sink
+	// Sync makes all rows so far outlive a loss of power, and returns their mark.
+	Sync() (mark []byte, err error)
+}
+
+// Resumption says where a DurableSink goes on. Opening calls neither function.
+type Resumption struct {
+	// Fresh says that the query is new, and replaces what the sink holds.
+	Fresh bool
+	// Mark is empty if there has been none since the sink was opened fresh.
+	Mark []byte
+	// Record stores a mark in place of the latest, for the same rows, and waits
+	// for that. It fails on a node that no longer owns the query.
+	Record func(mark []byte) error
+	Warn   func(message string)
+}
+
+// Passing reports whether a sink's error may pass, so that it is worth opening again.
+func Passing(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
+
+// OpenDurableSink starts writing rows with the given columns. A file gets each
+// row once, and a pipe or standard output at least once.
+func (t *Table) OpenDurableSink(columns []batch.Column, from Resumption) (DurableSink, error) {
+	if err := t.CheckSink(); err != nil {
+		return nil, err
+	}
+	if t.traits.Connector == fileConnector {
+		if info, err := t.env.stat(t.path); err != nil || info.Mode().IsRegular() {
+			return t.openFileSink(columns, from)
+		}
+	}
+	stream, err := t.OpenSink(columns, true)
+	if err != nil {
+		return nil, err
+	}
+	return streamSink{stream}, nil
+}
+
+// streamSink cannot look back at what it wrote, so it has no use for a mark.
+type streamSink struct{ Sink }
+
+func (s streamSink) Sync() ([]byte, error) { return nil, s.Flush() }
