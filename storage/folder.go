@@ -10,35 +10,35 @@ import (
 )
 
 // The format file marks a folder as weir's, and gives its layout's version.
+// Format 2 added shards, which a release that reads only format 1 would ignore.
 const (
 	formatFile    = "FORMAT"
 	formatDraft   = "FORMAT.new"
 	formatLine    = "weir data folder, format %d\n"
-	folderVersion = 1
+	folderVersion = 2
 )
 
 // claimFolder checks that dir is a data folder that this release can read, or
 // makes it one. It writes nothing in a folder that holds other files.
-func claimFolder(dir string) error {
+func claimFolder(dir string) (version uint, err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return unusable(dir, err)
+		return 0, unusable(dir, err)
 	}
 	text, err := os.ReadFile(filepath.Join(dir, formatFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		return markFolder(dir)
+		return folderVersion, markFolder(dir)
 	}
 	if err != nil {
-		return unusable(dir, err)
+		return 0, unusable(dir, err)
 	}
-	var version uint
 	if _, err := fmt.Sscanf(string(text), formatLine, &version); err != nil || version == 0 {
-		return foreign(dir)
+		return 0, foreign(dir)
 	}
 	if version > folderVersion {
-		return fmt.Errorf("the data folder %s has format %d, and this weir reads up to %d: upgrade weir, or choose another folder with --data",
+		return 0, fmt.Errorf("the data folder %s has format %d, and this weir reads up to %d: upgrade weir, or choose another folder with --data",
 			dir, version, folderVersion)
 	}
-	return nil
+	return version, nil
 }
 
 func markFolder(dir string) error {
@@ -74,6 +74,10 @@ func writeFormat(dir string) error {
 	if err := os.Rename(draft.Name(), filepath.Join(dir, formatFile)); err != nil {
 		return err
 	}
+	return syncFolder(dir)
+}
+
+func syncFolder(dir string) error {
 	if runtime.GOOS == "windows" { // which cannot sync a folder
 		return nil
 	}
