@@ -110,7 +110,7 @@ func (n *Node) startSite(ctx context.Context, store *storage.Store) (*site.Site,
 
 	s, err := site.New(site.Config{
 		Name: c.Site, NodeID: id, Cores: c.CPU, MemoryBytes: c.Memory, Shedder: c.Shedder, Floor: *c.Floor,
-		Files:   connector.Env{Dir: c.Files, Confined: true, Lookup: os.LookupEnv},
+		Files:   connector.Env{Dir: c.Files, Confined: true, Node: true, Lookup: os.LookupEnv},
 		Catalog: catalog, Tracer: tracer, Log: c.Log,
 	})
 	if err != nil {

@@ -18,10 +18,10 @@ type sample struct {
 	*layout
 	ended      bool
 	transcoder *transcoder
-	// text starts at the first row, which is on line.
-	text []byte
-	line int64
-	rows Chunk
+	// whole is all the text. Its end, text, starts at the first row, which is on line.
+	whole, text []byte
+	line        int64
+	rows        Chunk
 	// names are those of the CSV fields. They are made up if headless.
 	names    []string
 	headless bool
@@ -38,6 +38,7 @@ func examine(name string, spec *Spec, raw []byte, ended bool) (*sample, error) {
 	if err := s.decodeText(raw); err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w", name, err)
 	}
+	s.whole = s.text
 	s.skipLines(int64(spec.SkipLines))
 	settled := ended || len(raw) > MaxRowBytes
 	if s.line <= int64(spec.SkipLines) && !ended {

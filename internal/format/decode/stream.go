@@ -26,6 +26,8 @@ type Stream struct {
 	rowBytes       int
 	// discarding says that the text up to the next line end is part of an overlong row.
 	discarding bool
+
+	trail
 }
 
 // NewStream reads source, whose Read returns 0 and no error when nothing has
@@ -43,7 +45,7 @@ func (s *Stream) Unfinished() bool { return len(s.pending) > 0 }
 func (s *Stream) Next(c *Chunk, most int, warn func(string)) error {
 	c.Reset()
 	if s.layout == nil {
-		if err := s.begin(warn); s.layout == nil {
+		if _, err := s.begin(warn); s.layout == nil {
 			return err
 		}
 	}
@@ -67,6 +69,7 @@ func (s *Stream) Next(c *Chunk, most int, warn func(string)) error {
 			return fmt.Errorf("%s:%d: %w", s.name, s.line, errOverlong)
 		default:
 			s.discarding, c.overlong = true, true
+			s.setMark(nil, s.line, true)
 			c.rows, c.marks = append(c.rows, span{}), append(c.marks, lineMark{0, s.line})
 			return nil
 		}
@@ -88,6 +91,7 @@ func (s *Stream) advance(c *Chunk, want, most int) (used int, err error) {
 	} else {
 		used = len(c.data)
 	}
+	s.pass(c, used)
 	if len(c.data) == held {
 		s.pending = s.pending[used:]
 	} else {
@@ -131,10 +135,11 @@ func (s *Stream) sample() (*sample, error) {
 	}
 }
 
-func (s *Stream) begin(warn func(string)) error {
+// begin settles how the input is written, if enough of it has arrived.
+func (s *Stream) begin(warn func(string)) (*sample, error) {
 	found, err := s.sample()
 	if found == nil {
-		return err
+		return nil, err
 	}
 	found.bind()
 	for _, warning := range found.warnings {
@@ -144,5 +149,6 @@ func (s *Stream) begin(warn func(string)) error {
 		found.transcoder.source, s.source = s.source, found.transcoder
 	}
 	s.layout, s.pending, s.line, s.raw = found.layout, found.text, found.line, nil
-	return nil
+	s.extend(found.whole[:len(found.whole)-len(found.text)])
+	return found, nil
 }

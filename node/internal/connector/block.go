@@ -1,6 +1,8 @@
 package connector
 
 import (
+	"sort"
+
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/format/decode"
 )
@@ -17,8 +19,12 @@ type Block struct {
 	// given a list of so few rows that the block may be this many times as long.
 	// Then the work for each block does not crowd out that for the rows kept.
 	Stretch int
+	// Most is set by the caller of Next. Above 0, it is the most rows that the block may have.
+	Most int
 
 	timing
+	// runs, if there are any, say when the rows arrived instead.
+	runs []run
 	// chunk holds the rows' text. Generated rows have none.
 	chunk decode.Chunk
 	// parts, if there are any, hold it instead.
@@ -26,7 +32,26 @@ type Block struct {
 }
 
 // Arrival returns the _time of the block's i-th row. It never falls.
-func (b *Block) Arrival(i int) batch.Time { return b.of(i) }
+func (b *Block) Arrival(i int) batch.Time {
+	if len(b.runs) == 0 {
+		return b.of(i)
+	}
+	return b.runs[sort.Search(len(b.runs)-1, func(r int) bool { return b.runs[r].end > i })].arrived
+}
+
+// run is the rows of a block, up to end, that arrived together.
+type run struct {
+	end     int
+	arrived batch.Time
+}
+
+// limit returns how many rows the block may have, if its reader allows so many.
+func (b *Block) limit(rows int) int {
+	if b.Most > 0 {
+		return min(rows, b.Most)
+	}
+	return rows
+}
 
 // timing says when a block's rows arrived: all at once or, if rate is set, in
 // the second that begins at arrived, after the earlier rows of that second.
@@ -59,12 +84,13 @@ type sequence struct {
 func (s *sequence) stamp(block *Block, rows int, arrived batch.Time, canWait bool) {
 	s.arrived = max(s.arrived, arrived)
 	block.First, block.Rows, block.CanWait, block.timing = s.next, rows, canWait, timing{arrived: s.arrived}
+	block.runs = nil
 	s.next += int64(rows)
 }
 
 // patient is the part of a Reader whose rows can all wait. They arrive when they are framed.
 type patient struct{}
 
-func (patient) Skip(batch.Time) (int64, bool, error) { return 0, false, nil }
+func (patient) Skip(batch.Time) (int64, error) { return 0, nil }
 
 func (patient) Through(now batch.Time) batch.Time { return now }

@@ -5,6 +5,10 @@
 // nothing. A Decoder then converts only the rows and columns that some query
 // keeps. Each belongs to one goroutine at a time; the decoders of one table may
 // work on different blocks at once, while its reader frames others.
+//
+// A reader that is opened at another's Position gives the rows that the other
+// had left, in any process. Where it cannot, it fails, warns, or lets its row
+// numbers jump: it never loses rows in silence.
 package connector
 
 import "github.com/weir-stream/weir/internal/batch"
@@ -16,9 +20,13 @@ type Reader interface {
 	// second. An error ends the reader.
 	Next(now batch.Time, block *Block) (Status, error)
 	// Skip passes over rows that arrived before until, as cheaply as it can, and
-	// returns a count of them, which is exact unless estimated is true. It skips
-	// nothing that can wait.
-	Skip(until batch.Time) (rows int64, estimated bool, err error)
+	// returns how far that moved Position().Row. It skips nothing that can wait.
+	Skip(until batch.Time) (rows int64, err error)
+	// Position returns the place just after the last row that Next gave or Skip
+	// passed. Two readers of a table with the same rows ahead of them, under the
+	// same numbers, give equal positions. If rows are no longer there to be read,
+	// Next makes it jump ahead, along with Block.First.
+	Position() Position
 	// Through returns a time before which every row that arrived has been framed.
 	// It is the arrival time of the next row if one is waiting, and at most now.
 	Through(now batch.Time) batch.Time
@@ -39,12 +47,16 @@ const (
 )
 
 // Start says where a reader begins. Paced tables count rows from Origin, and
-// begin at the row due at From; both are whole seconds. Other tables begin at
-// their beginning.
+// begin at the row due at From; both are whole seconds. An http table begins at
+// the head of its log, and other tables at their beginning.
 type Start struct {
 	Origin, From batch.Time
+	// Resume, if set, is where to go on from instead. It is of this table, or of one that it continues.
+	Resume *Position
+	// Input is the log of an http table.
+	Input *Input
 	// Wake, if set, is called from any goroutine when input arrives that Next
-	// would otherwise find only by being polled.
+	// would otherwise find only by being polled. It must not block.
 	Wake func()
 	// Warn takes what the user should know but is no error, such as a declared
 	// column that no row has. It may be called from any goroutine.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"sync/atomic"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/weir-stream/weir/internal/batch"
@@ -83,7 +84,10 @@ func (t *Table) sampleFiles(inference *decode.Inference) error {
 type files struct {
 	table *Table
 	paths []string
+	sizes []int64
 	warn  func(string)
+	// witness stands for the files' names, sizes and bytes.
+	witness uint64
 	// next is the index of the path after the one that is open.
 	next   int
 	file   *os.File
@@ -93,20 +97,47 @@ type files struct {
 	total int64
 }
 
-func (t *Table) openFiles(warn func(string)) (*files, error) {
+func (t *Table) openFiles(warn func(string), resume *place) (*files, error) {
 	paths, err := t.env.find(t.path)
 	if err != nil {
 		return nil, err
 	}
 	f := &files{table: t, paths: paths, warn: warn}
+	digest := xxhash.New()
 	for _, path := range paths {
 		info, err := t.env.stat(path)
 		if err != nil {
 			return nil, err
 		}
-		f.total += info.Size()
+		f.sizes, f.total = append(f.sizes, info.Size()), f.total+info.Size()
+		t.env.addWitness(digest, path, info.Size())
+	}
+	if f.witness = digest.Sum64(); resume != nil && resume.witness != f.witness {
+		return nil, f.changed(resume.row)
 	}
 	return f, nil
+}
+
+// addWitness digests a small file whole, and evenly spread parts of a large one.
+// What keeps a file from being read is reported when its turn comes.
+func (e Env) addWitness(digest *xxhash.Digest, path string, size int64) {
+	const parts, partBytes = 16, 4096
+	_, _ = fmt.Fprintf(digest, "%q %d", path, size)
+	file, err := e.open(path)
+	if err != nil {
+		return
+	}
+	defer func() { _ = file.Close() }() // Nothing was written.
+	part := make([]byte, min(size, partBytes))
+	for i := range min(parts, (size+partBytes-1)/partBytes) {
+		n, _ := file.ReadAt(part, max(i*partBytes, (size-partBytes)*i/(parts-1)))
+		_, _ = digest.Write(part[:n])
+	}
+}
+
+func (f *files) changed(row int64) error {
+	return fmt.Errorf("table %s cannot go on after row %d, because %s has changed since that row was read; put back what was there, or drop the query and create it again",
+		f.table.name, row, f.table.path)
 }
 
 // read frames at least one row into chunk, or returns io.EOF.
@@ -157,10 +188,37 @@ type fileReader struct {
 	*files
 	patient
 	sequence
+	// last is the index of the file that had the last row, and within how many it has given.
+	last, within int64
+}
+
+// passTo frames the rows that a place has behind it in its file.
+func (r *fileReader) passTo(p *place) error {
+	if p.file >= int64(len(r.paths)) {
+		return r.changed(p.row)
+	}
+	r.files.next, r.sequence.next, r.last, r.within = int(p.file), p.row, p.file, p.within
+	for _, size := range r.sizes[:p.file] {
+		r.done.Add(size)
+	}
+	var chunk decode.Chunk
+	for left := p.within; left > 0; left -= int64(chunk.Rows()) {
+		err := r.read(&chunk, int(min(left, batch.MaxRows)))
+		if errors.Is(err, io.EOF) || r.files.next > int(p.file)+1 {
+			return r.changed(p.row)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *fileReader) Position() Position {
+	return place{kind: filesKind, row: r.sequence.next, witness: r.witness, file: r.last, within: r.within}.position()
 }
 
 func (r *fileReader) Next(now batch.Time, block *Block) (Status, error) {
-	err := r.read(&block.chunk, r.table.blockRows)
+	err := r.read(&block.chunk, block.limit(r.table.blockRows))
 	if errors.Is(err, io.EOF) {
 		return Ended, nil
 	}
@@ -168,5 +226,9 @@ func (r *fileReader) Next(now batch.Time, block *Block) (Status, error) {
 		return Ended, err
 	}
 	r.stamp(block, block.chunk.Rows(), now, true)
+	if file := int64(r.files.next - 1); file != r.last {
+		r.last, r.within = file, 0
+	}
+	r.within += int64(block.Rows)
 	return Framed, nil
 }

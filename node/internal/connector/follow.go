@@ -29,6 +29,8 @@ type follower struct {
 	// tails is in the order in which the files were found.
 	tails   []*tail
 	started bool
+	// resume is where the files are to be read from, until the first look finds them.
+	resume []followed
 	// looked is when the files were last looked at, and searched when new ones were last looked for.
 	looked, searched batch.Time
 	skipped          decode.Chunk
@@ -43,7 +45,7 @@ func (f *follower) Next(now batch.Time, block *Block) (Status, error) {
 	}
 	for t := f.oldest(); t != nil; t = f.oldest() {
 		arrived := t.arrivals[0]
-		if err := f.read(t, &block.chunk, f.table.blockRows); err != nil {
+		if err := f.read(t, &block.chunk, block.limit(f.table.blockRows)); err != nil {
 			return Ended, err
 		}
 		if rows := block.chunk.Rows(); rows > 0 {
@@ -82,10 +84,13 @@ func (f *follower) read(t *tail, chunk *decode.Chunk, most int) error {
 }
 
 func (f *follower) warnRewritten(t *tail) {
-	f.warn(t.path + " was truncated, so it is read again from its start")
+	f.warn(t.path + " was truncated, so it is read again from its start; rows may be lost")
 }
 
 func (f *follower) look(now batch.Time) error {
+	if f.resume != nil {
+		f.recover(now)
+	}
 	// Searching for new files costs more than all else that a quiet table does.
 	quiet := len(f.tails) > 0 && now > f.arrived.Add(quietAfter)
 	if !quiet || now >= f.searched.Add(batch.Second) {
@@ -138,7 +143,7 @@ func (f *follower) discover(now batch.Time) error {
 }
 
 func (f *follower) adopt(path string, now batch.Time) error {
-	if info, err := f.table.env.stat(path); err != nil || f.knows(info, now) {
+	if info, err := f.table.env.stat(path); err != nil || f.knows(path, info, now) {
 		return err
 	}
 	if len(f.tails) == mostFollowed {
@@ -150,31 +155,35 @@ func (f *follower) adopt(path string, now batch.Time) error {
 	}
 	// The name may have passed to another file since it was looked up.
 	info, err := file.Stat()
-	if err != nil || f.knows(info, now) {
+	if err != nil || f.knows(path, info, now) {
 		return errors.Join(err, file.Close())
 	}
-	t := &tail{path: path, spec: &f.table.spec, file: file, info: info, active: now}
-	t.restart()
-	f.tails = append(f.tails, t)
+	f.tails = append(f.tails, f.newTail(path, file, info, now))
 	return nil
 }
 
+func (f *follower) newTail(path string, file *os.File, info fs.FileInfo, now batch.Time) *tail {
+	t := &tail{path: path, name: path, spec: &f.table.spec, file: file, info: info, active: now}
+	t.restart()
+	return t
+}
+
 // knows reports whether a file is being followed, and keeps it from being let go.
-func (f *follower) knows(info fs.FileInfo, now batch.Time) bool {
+func (f *follower) knows(path string, info fs.FileInfo, now batch.Time) bool {
 	i := slices.IndexFunc(f.tails, func(t *tail) bool { return os.SameFile(t.info, info) })
 	if i >= 0 {
-		f.tails[i].active = now
+		f.tails[i].name, f.tails[i].active = path, now
 	}
 	return i >= 0
 }
 
-func (f *follower) Skip(until batch.Time) (rows int64, estimated bool, err error) {
+func (f *follower) Skip(until batch.Time) (rows int64, err error) {
 	for t := f.oldest(); err == nil && t != nil && t.arrivals[0].time < until && !t.arrivals[0].canWait; t = f.oldest() {
 		err = f.read(t, &f.skipped, batch.MaxRows)
 		rows += int64(f.skipped.Rows())
 	}
 	f.next += rows
-	return rows, false, err
+	return rows, err
 }
 
 func (f *follower) Through(now batch.Time) batch.Time {

@@ -73,8 +73,8 @@ func TestFollowSkipsOnlyWhatCannotWait(t *testing.T) {
 	s := follow(t, env, "r.csv", "block_rows", "1")
 	skip := func(until float64, want int64) {
 		t.Helper()
-		if rows, estimated, err := s.reader.Skip(at(until)); rows != want || estimated || err != nil {
-			t.Fatalf("skipped %d, %v, %v; want %d", rows, estimated, err, want)
+		if rows, err := s.reader.Skip(at(until)); rows != want || err != nil {
+			t.Fatalf("skipped %d, %v; want %d", rows, err, want)
 		}
 	}
 	next(t, s.reader, at(0), &s.block)

@@ -87,11 +87,16 @@ func (o *options) recipe(key string) (recipe string, rows int64) {
 	return o.text(key), endless
 }
 
-func (t *Table) openGenerator(start Start) Reader {
+func (t *Table) openGenerator(start Start, resume *place) Reader {
 	if t.rate.paced() {
-		return &pacedGenerator{pace: newPace(t.rate, start), generated: generated{table: t}}
+		return &pacedGenerator{pace: newPace(t.rate, start, resume), generated: generated{table: t}}
 	}
-	return &finiteGenerator{generated: generated{table: t}}
+	r := &finiteGenerator{generated: generated{table: t}}
+	if resume != nil {
+		r.next = resume.row
+		r.done.Store(min(r.next, t.generator.rows))
+	}
+	return r
 }
 
 // generated is what the readers of generators share. Their blocks hold only positions.
@@ -116,13 +121,17 @@ type finiteGenerator struct {
 }
 
 func (r *finiteGenerator) Next(now batch.Time, block *Block) (Status, error) {
-	rows := min(int64(r.table.blockRows), r.table.generator.rows-r.next)
-	if rows == 0 {
+	rows := min(int64(block.limit(r.table.blockRows)), r.table.generator.rows-r.next)
+	if rows <= 0 {
 		return Ended, nil
 	}
 	r.stamp(block, int(rows), now, true)
 	r.done.Store(r.next)
 	return Framed, nil
+}
+
+func (r *finiteGenerator) Position() Position {
+	return place{kind: finiteKind, row: r.next}.position()
 }
 
 type pacedGenerator struct {
@@ -144,8 +153,12 @@ func (r *pacedGenerator) Next(now batch.Time, block *Block) (Status, error) {
 	return Framed, nil
 }
 
-func (r *pacedGenerator) Skip(until batch.Time) (int64, bool, error) {
-	return r.skipTo(min(r.before(until), r.table.generator.rows)), false, nil
+func (r *pacedGenerator) Skip(until batch.Time) (int64, error) {
+	return r.skipTo(min(r.before(until), r.table.generator.rows)), nil
+}
+
+func (r *pacedGenerator) Position() Position {
+	return place{kind: pacedKind, row: r.next, origin: r.origin}.position()
 }
 
 func (r *pacedGenerator) Through(now batch.Time) batch.Time {

@@ -34,6 +34,8 @@ func optionsOf(connector string) []string {
 		names += reading + text + " path follow rate loop step_rows formula_guard"
 	case stdinConnector:
 		names += reading + text
+	case httpConnector:
+		names += reading + text + " retention retention_size"
 	case stdoutConnector:
 		names += " format header delimiter formula_guard"
 	case generatorConnector:
@@ -141,7 +143,7 @@ func readOptions(written []plan.Option, lookup func(string) (string, bool)) *opt
 }
 
 func (o *options) connector() string {
-	known := []string{fileConnector, generatorConnector, stdinConnector, stdoutConnector}
+	known := []string{fileConnector, generatorConnector, httpConnector, stdinConnector, stdoutConnector}
 	name := strings.ToLower(o.text("connector"))
 	switch path := o.text("path"); name {
 	case "", fileConnector, "filesystem":
@@ -160,7 +162,7 @@ func (o *options) connector() string {
 		return generatorConnector
 	case "print":
 		return stdoutConnector
-	case "http", "kafka", "upsert-kafka", "mqtt", "postgres", "jdbc":
+	case "kafka", "upsert-kafka", "mqtt", "postgres", "jdbc":
 		o.fail("connector", "the %s connector is not in this release, which has %s", name, strings.Join(known, ", "))
 	}
 	if !slices.Contains(known, name) {
@@ -172,7 +174,7 @@ func (o *options) connector() string {
 
 func (o *options) checkNames(connector string) {
 	known := optionsOf(connector)
-	others := append(optionsOf(fileConnector), optionsOf(generatorConnector)...)
+	others := slices.Concat(optionsOf(fileConnector), optionsOf(generatorConnector), optionsOf(httpConnector))
 	for _, option := range o.list {
 		switch name := usualName(option.Key); {
 		case slices.Contains(known, name) || (connector == generatorConnector && strings.HasPrefix(name, fieldPrefix)):
@@ -201,6 +203,8 @@ func (t *Table) configure(written []plan.Option) error {
 		t.configureFile(o)
 	case generatorConnector:
 		t.configureGenerator(o)
+	case httpConnector:
+		t.configureHTTP(o)
 	case stdinConnector:
 		if t.traits.Once = true; t.env.Stdin == nil {
 			o.fail("connector", "standard input can be read only by weir run")

@@ -10,7 +10,10 @@ type pace struct {
 	next int64
 }
 
-func newPace(rate schedule, start Start) pace {
+func newPace(rate schedule, start Start, resume *place) pace {
+	if resume != nil {
+		return pace{origin: resume.origin, rate: rate, next: resume.row}
+	}
 	p := pace{origin: start.Origin, rate: rate}
 	p.next = p.before(start.From)
 	return p
@@ -35,6 +38,7 @@ func (p *pace) due(now batch.Time, most int) int {
 
 func (p *pace) stamp(block *Block, rows int) {
 	block.First, block.Rows, block.CanWait, block.timing = p.next, rows, false, p.timing()
+	block.runs = nil
 	p.next += int64(rows)
 }
 

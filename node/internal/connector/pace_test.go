@@ -63,7 +63,7 @@ func TestReplayFollowsItsTimetable(t *testing.T) {
 		for range 6 {
 			now += batch.Time(rapid.Int64Range(0, 2e6).Draw(r, "wait"))
 			if rapid.Bool().Draw(r, "skip") {
-				skipped, _, err := s.reader.Skip(now - at(0.3))
+				skipped, err := s.reader.Skip(now - at(0.3))
 				if position += skipped; err != nil || (skipped > 0 && c.rowAt(position-1) < 0) || s.reader.Through(now) < now-at(0.3) {
 					r.Fatalf("skipped %d rows to %d, %v", skipped, position, err)
 				}
@@ -165,7 +165,7 @@ func TestGeneratorPace(t *testing.T) {
 	s := begin(t, define(t, Env{}, "i BIGINT, ts TIMESTAMP", "connector", "datagen",
 		"fields.i.kind", "sequence", "fields.i.start", "100", "fields.i.end", "114"), Start{From: at(1)})
 	s.expect(at(1.1), "110,1970-01-01T00:00:01.000Z 111,1970-01-01T00:00:01.100Z", Idle)
-	if skipped, _, err := s.reader.Skip(at(60)); skipped != 3 || err != nil {
+	if skipped, err := s.reader.Skip(at(60)); skipped != 3 || err != nil {
 		t.Errorf("skipped %d, %v", skipped, err)
 	}
 	s.expect(at(60), "", Ended)

@@ -128,8 +128,8 @@ type replay struct {
 	tape  tape
 }
 
-func (t *Table) openReplay(files *files, start Start) *replay {
-	r := &replay{pace: newPace(t.rate, start), table: t, tape: tape{files: files, total: endless}}
+func (t *Table) openReplay(files *files, start Start, resume *place) *replay {
+	r := &replay{pace: newPace(t.rate, start, resume), table: t, tape: tape{files: files, total: endless}}
 	if t.loop {
 		r.tape.room = tapeBytes
 	}
@@ -198,14 +198,18 @@ func (r *replay) Next(now batch.Time, block *Block) (Status, error) {
 }
 
 // Skip reads nothing unless it must learn whether the file ends first.
-func (r *replay) Skip(until batch.Time) (int64, bool, error) {
+func (r *replay) Skip(until batch.Time) (int64, error) {
 	target := r.before(until)
 	if target > r.next && r.tape.total == endless {
 		if _, _, err := r.seek(target - 1); err != nil {
-			return 0, false, err
+			return 0, err
 		}
 	}
-	return r.skipTo(min(target, r.end())), false, nil
+	return r.skipTo(min(target, r.end())), nil
+}
+
+func (r *replay) Position() Position {
+	return place{kind: replayKind, row: r.next, origin: r.origin, witness: r.tape.files.witness}.position()
 }
 
 func (r *replay) Through(now batch.Time) batch.Time { return r.through(now, r.end()) }

@@ -32,7 +32,7 @@ func TestAScheduleGivesEachSecondItsRows(t *testing.T) {
 		for second := from; second < from+25; second++ {
 			start, want, got := at(float64(100+second)), cycle[second%len(cycle)], 0
 			if rapid.Bool().Draw(r, "skip") {
-				skipped, _, err := reader.Skip(start.Add(batch.Second))
+				skipped, err := reader.Skip(start.Add(batch.Second))
 				must(t, err)
 				got = int(skipped)
 			}

@@ -112,7 +112,7 @@ type stdinReader struct {
 }
 
 func (r *stdinReader) Next(now batch.Time, block *Block) (Status, error) {
-	switch err := r.input.stream.Next(&block.chunk, r.blockRows, r.warn); {
+	switch err := r.input.stream.Next(&block.chunk, block.limit(r.blockRows), r.warn); {
 	case errors.Is(err, io.EOF):
 		return Ended, nil
 	case err != nil:
@@ -123,6 +123,8 @@ func (r *stdinReader) Next(now batch.Time, block *Block) (Status, error) {
 	r.stamp(block, block.chunk.Rows(), now, true)
 	return Framed, nil
 }
+
+func (r *stdinReader) Position() Position { return place{kind: stdinKind, row: r.next}.position() }
 
 func (r *stdinReader) Progress() (done, total int64) { return r.input.done.Load(), 0 }
 

@@ -14,7 +14,9 @@ const (
 )
 
 // longest returns how many rows a paced reader may frame into the block.
-func (b *Block) longest(usual int) int { return usual * min(max(b.Stretch, 1), mostStretch) }
+func (b *Block) longest(usual int) int {
+	return b.limit(usual * min(max(b.Stretch, 1), mostStretch))
+}
 
 // part is a run of a stretched block's rows, in a chunk that stays as it is meanwhile.
 type part struct {

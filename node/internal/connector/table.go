@@ -22,6 +22,8 @@ type Env struct {
 	Stdout io.Writer
 	// Lookup gives the value of ${NAME} in an option.
 	Lookup func(name string) (string, bool)
+	// Node says that there is a node, to take requests and to keep their rows.
+	Node bool
 }
 
 // Traits is what the runtime must know of a table besides its columns.
@@ -45,6 +47,7 @@ const (
 	stdinConnector     = "stdin"
 	stdoutConnector    = "stdout"
 	generatorConnector = "generator"
+	httpConnector      = "http"
 )
 
 // Table is a valid definition of a table. It is safe for concurrent use.
@@ -62,6 +65,7 @@ type Table struct {
 	loop      bool
 	stepRows  int64
 	blockRows int
+	retention retention
 
 	noFormulaGuard bool
 
@@ -75,7 +79,22 @@ type Table struct {
 //
 // To infer the columns of standard input, Define waits for its first rows and
 // keeps them for the table's reader.
-func Define(def plan.Table, env Env) (*Table, error) {
+func Define(def plan.Table, env Env) (*Table, error) { return newTable(def, env, (*Table).infer) }
+
+// DefineInferred is Define with the columns that Define inferred earlier. It touches no file.
+func DefineInferred(def plan.Table, env Env, columns []batch.Column) (*Table, error) {
+	return newTable(def, env, func(t *Table) ([]batch.Column, error) {
+		if len(columns) == 0 {
+			return nil, fmt.Errorf("table %s had no rows to infer columns from when it was created; create it again, or declare its columns", t.name)
+		}
+		return columns, nil
+	})
+}
+
+// Inferred reports whether the table's columns were left to be inferred.
+func (t *Table) Inferred() bool { return t.spec.Inferred }
+
+func newTable(def plan.Table, env Env, infer func(*Table) ([]batch.Column, error)) (*Table, error) {
 	t := &Table{name: def.Name, env: env, spec: decode.Spec{Columns: def.Columns}}
 	if def.Watermark != nil {
 		t.spec.TimeColumn = def.Watermark.Column
@@ -88,7 +107,7 @@ func Define(def plan.Table, env Env) (*Table, error) {
 	}
 	if len(t.spec.Columns) == 0 && !t.traits.SinkOnly {
 		t.spec.Inferred = true
-		t.spec.Columns, t.unreadable = t.infer()
+		t.spec.Columns, t.unreadable = infer(t)
 	}
 	if def.Watermark != nil && len(t.spec.Columns) > 0 {
 		c := batch.FindColumn(t.spec.Columns, def.Watermark.Column)
@@ -174,7 +193,7 @@ func (t *Table) Schema() plan.Schema {
 }
 
 func (t *Table) live() bool {
-	return t.rate.paced() || t.follow || t.traits.Connector == stdinConnector
+	return t.rate.paced() || t.follow || t.traits.Connector == stdinConnector || t.traits.Connector == httpConnector
 }
 
 // Traits returns the table's traits, which the caller must not change.
@@ -188,22 +207,37 @@ func (t *Table) Open(start Start) (Reader, error) {
 	if start.Warn == nil {
 		start.Warn = func(string) {}
 	}
+	resume, err := t.placeOf(start.Resume)
 	switch {
+	case err != nil:
+		return nil, err
+	case t.traits.Connector == httpConnector:
+		return t.openLog(start, resume)
 	case t.generator != nil:
-		return t.openGenerator(start), nil
+		return t.openGenerator(start, resume), nil
 	case t.stdin != nil:
 		return t.stdin.open(t.blockRows, start)
 	case t.follow:
-		return &follower{table: t, warn: start.Warn}, nil
+		f := &follower{table: t, warn: start.Warn}
+		if resume != nil {
+			f.next, f.resume = resume.row, resume.followed
+		}
+		return f, nil
 	}
-	files, err := t.openFiles(start.Warn)
+	files, err := t.openFiles(start.Warn, resume)
 	if err != nil {
 		return nil, err
 	}
 	if t.rate.paced() {
-		return t.openReplay(files, start), nil
+		return t.openReplay(files, start, resume), nil
 	}
-	return &fileReader{files: files}, nil
+	r := &fileReader{files: files}
+	if resume != nil {
+		if err := r.passTo(resume); err != nil {
+			return nil, errors.Join(err, r.Close())
+		}
+	}
+	return r, nil
 }
 
 // NewDecoder returns a decoder for the blocks of any of the table's readers.

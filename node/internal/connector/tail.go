@@ -31,11 +31,12 @@ type arrival struct {
 
 // tail is one followed file, under whatever name it has by now.
 type tail struct {
-	path   string
-	spec   *decode.Spec
-	file   *os.File
-	info   fs.FileInfo
-	stream *decode.Stream
+	// path is the name under which it was opened, and name the last under which the table's path matched it.
+	path, name string
+	spec       *decode.Spec
+	file       *os.File
+	info       fs.FileInfo
+	stream     *decode.Stream
 	// offset is how much has been read, and arrivals what has not been framed.
 	offset   int64
 	arrivals []arrival
@@ -44,10 +45,13 @@ type tail struct {
 	scratch    [witnessBytes]byte
 	// active is when the file last grew, or had a name that the table reads.
 	active batch.Time
+	// saved is the latest result of place.
+	saved followed
 }
 
 func (t *tail) restart() {
 	t.offset, t.arrivals, t.head, t.last = 0, t.arrivals[:0], t.head[:0], t.last[:0]
+	t.saved = followed{}
 	t.stream = decode.NewStream(t.path, t, t.spec)
 }
 
@@ -85,9 +89,12 @@ func (t *tail) intact() bool {
 	return holds(t.last, t.offset-int64(len(t.last))) && holds(t.head, 0)
 }
 
+// pass moves on by so many bytes without reading them.
+func (t *tail) pass(bytes int64) { t.offset, t.last = t.offset+bytes, t.last[:0] }
+
 // Read gives the bytes of the oldest arrival, and then 0 and no error.
 func (t *tail) Read(to []byte) (int, error) {
-	if len(t.arrivals) == 0 || t.offset == t.arrivals[0].size {
+	if len(t.arrivals) == 0 || t.offset >= t.arrivals[0].size {
 		return 0, nil
 	}
 	to = to[:min(int64(len(to)), t.arrivals[0].size-t.offset)]

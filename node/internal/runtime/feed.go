@@ -207,7 +207,7 @@ func (f *feed) step() (pause time.Duration, ended bool, err error) {
 	w := &wave{now: now()}
 	if urgency == sheddable && between(f.reader.Through(w.now), w.now) > f.maxLag/4*3 {
 		// Sampling has not kept up, and results would be late.
-		if w.skipped, _, err = f.reader.Skip(w.now.Add(-f.maxLag / 4)); err != nil {
+		if w.skipped, err = f.reader.Skip(w.now.Add(-f.maxLag / 4)); err != nil {
 			return 0, false, err
 		}
 	}
