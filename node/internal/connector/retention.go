@@ -17,7 +17,7 @@ type retention struct {
 }
 
 func (t *Table) configureHTTP(o *options) {
-	const leastBytes = 1000
+	const leastBytes = 1 << 10
 	if !t.env.Node {
 		o.fail("connector", "an http table needs a node to take its requests; start one with weir node, and create the table there")
 	}
@@ -32,7 +32,7 @@ func (t *Table) configureHTTP(o *options) {
 	if err != nil || bytes < leastBytes {
 		o.refuse("retention_size", "a size of at least 1KB, such as '500MB' or '10GB'")
 	}
-	t.retention = retention{batch.Duration(age.Microseconds()), int64(bytes)}
+	t.retention = retention{batch.Duration(age.Microseconds()), bytes}
 }
 
 // trimming is what Keep leaves for later. The Input's mutex guards it.
