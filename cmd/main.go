@@ -56,7 +56,7 @@ func newApp() *cli.App {
 			"Start a site:     weir node",
 		Commands: []*cli.Command{
 			demoCommand(), runCommand(), nodeCommand(), inviteCommand(), deployCommand(), queriesCommand(),
-			sitesCommand(), tablesCommand(), topCommand(), tailCommand(), explainCommand(), dropCommand(), shedderCommand(), experimentCommand(),
+			sitesCommand(), nodesCommand(), tablesCommand(), topCommand(), tailCommand(), explainCommand(), dropCommand(), shedderCommand(), experimentCommand(),
 		},
 		OnUsageError:   onUsageError,
 		ExitErrHandler: func(*cli.Context, error) {},

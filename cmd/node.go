@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/weir-stream/weir/internal/client"
+	"github.com/weir-stream/weir/internal/size"
 	"github.com/weir-stream/weir/node"
 	"github.com/weir-stream/weir/shedding"
 )
@@ -27,8 +28,9 @@ func nodeCommand() *cli.Command {
 			&cli.StringFlag{Name: "data", Usage: "the `DIR` that holds the node's key and catalog", DefaultText: "weir-data"},
 			&cli.StringFlag{Name: "listen", Usage: "where to listen for other nodes, as `HOST:PORT`", DefaultText: "0.0.0.0:7421, or any port if that is taken"},
 			&cli.StringFlag{Name: "api", Usage: "where to answer clients, as a loopback `HOST:PORT`", DefaultText: client.DefaultAddress},
-			&cli.StringFlag{Name: "join", Usage: "join a federation with a `TOKEN` from weir invite"},
+			&cli.StringFlag{Name: "join", Usage: "join a federation, or a site, with a `TOKEN` from weir invite"},
 			&cli.StringFlag{Name: "files", Usage: "the `DIR` in which file tables may read and write", DefaultText: "the working directory"},
+			&cli.StringFlag{Name: "backlog", Usage: "the most output to keep on disk for one other site that is cut off, as a `SIZE`; 0 keeps none", DefaultText: "1GB"},
 			shedderFlag("fair"),
 			&cli.Float64Flag{Name: "floor", Usage: "the `SHARE` of an even split that every source keeps, from 0 to 1", DefaultText: "0.5"},
 		}, limitFlags()),
@@ -56,6 +58,13 @@ func runNode(c *cli.Context) (err error) {
 			return usagef("--floor must be from 0 to 1")
 		}
 	}
+	if c.IsSet("backlog") {
+		backlog, err := size.Parse(c.String("backlog"))
+		if err != nil {
+			return usagef("--backlog must be a size, such as 512MB or 2GB, or 0, and not %q", c.String("backlog"))
+		}
+		config.Backlog = &backlog
+	}
 	n, err := node.Start(c.Context, config)
 	if err != nil {
 		return err
@@ -69,9 +78,11 @@ func runNode(c *cli.Context) (err error) {
 func inviteCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "invite",
-		Usage:       "print a token that lets another site join",
+		Usage:       "print a token that lets another site join, or another node join this site",
 		Description: "The token is a secret, and works for 24 hours. Give it to weir node --join.",
-		Flags:       clientFlags(&cli.IntFlag{Name: "uses", Usage: "let `N` sites join with it", Value: 1}),
+		Flags: clientFlags(
+			&cli.BoolFlag{Name: "node", Usage: "invite a node into this site, where it can read and change everything", DisableDefaultText: true},
+			&cli.IntFlag{Name: "uses", Usage: "let `N` sites or nodes join with it", Value: 1}),
 		Action: func(c *cli.Context) error {
 			if err := wantArguments(c, 0); err != nil {
 				return err
@@ -79,7 +90,11 @@ func inviteCommand() *cli.Command {
 			if c.Int("uses") < 1 {
 				return usagef("--uses must be at least 1")
 			}
-			token, err := connect(c).Invite(c.Context, c.Int("uses"))
+			invite := (*client.Client).Invite
+			if c.Bool("node") {
+				invite = (*client.Client).InviteNode
+			}
+			token, err := invite(connect(c), c.Context, c.Int("uses"))
 			if err != nil {
 				return err
 			}
@@ -87,6 +102,47 @@ func inviteCommand() *cli.Command {
 			return err
 		},
 	}
+}
+
+func nodesCommand() *cli.Command {
+	command := listCommand("nodes", "list this site's nodes, or remove one", (*client.Client).Nodes,
+		[]string{"NODE", "STATE", "ROLE", "CPU USED", "CPU BUDGET", "ADDRESS"},
+		func(n client.Node) [][]string {
+			return [][]string{{n.ID, n.State, n.Role, fmt.Sprintf("%.2f", n.CPUUsed), fmt.Sprintf("%.2f", n.CPUBudget), n.Address}}
+		})
+	command.ArgsUsage = "[remove ID]"
+	command.Description = "A start or an end of an ID will do, if only one node has it."
+	command.Flags = append(command.Flags,
+		&cli.BoolFlag{Name: "force", Usage: "remove the node even if that loses what only it holds", DisableDefaultText: true})
+	list := command.Action
+	command.Action = func(c *cli.Context) error {
+		switch {
+		case c.Args().First() == "remove":
+			return removeNode(c)
+		case c.Bool("force"):
+			return usagef("--force goes with weir nodes remove ID")
+		}
+		return list(c)
+	}
+	return command
+}
+
+func removeNode(c *cli.Context) error {
+	if c.Args().Get(1) == "" {
+		return usagef("weir nodes remove needs the ID of a node: weir nodes lists them")
+	}
+	if err := wantArguments(c, 2); err != nil {
+		return err
+	}
+	removed, err := connect(c).RemoveNode(c.Context, c.Args().Get(1), c.Bool("force"))
+	if err != nil {
+		return err
+	}
+	if c.Bool("json") {
+		return printJSON(removed)
+	}
+	_, err = fmt.Printf("node %s: removed\n", printable(removed.ID))
+	return err
 }
 
 func shedderCommand() *cli.Command {

@@ -31,6 +31,8 @@ type Config struct {
 	// CPU is in cores, and Memory in bytes.
 	CPU    float64 `json:"cpu,omitempty"`
 	Memory int64   `json:"memory,omitempty"`
+	// Backlog is the most bytes of output kept on disk for one other site that is cut off.
+	Backlog *int64 `json:"backlog,omitempty"`
 
 	Data string `json:"-"`
 	Join string `json:"-"`
@@ -44,6 +46,7 @@ type Config struct {
 const (
 	defaultData    = "weir-data"
 	defaultShedder = "fair"
+	defaultBacklog = 1 << 30
 
 	settingsKey     = "settings"
 	settingsVersion = 1
@@ -103,6 +106,7 @@ func (c Config) withStored(store *storage.Store) (Config, error) {
 	c.Listen, c.API, c.Files = cmp.Or(c.Listen, last.Listen), cmp.Or(c.API, last.API), cmp.Or(c.Files, last.Files)
 	c.Shedder, c.Floor = cmp.Or(c.Shedder, last.Shedder), cmp.Or(c.Floor, last.Floor)
 	c.CPU, c.Memory = cmp.Or(c.CPU, last.CPU), cmp.Or(c.Memory, last.Memory)
+	c.Backlog = cmp.Or(c.Backlog, last.Backlog)
 	return c, nil
 }
 
@@ -120,6 +124,7 @@ func (c Config) withDefaults() Config {
 	c.Shedder = cmp.Or(c.Shedder, defaultShedder)
 	c.Floor = cmp.Or(c.Floor, new(float64(shedding.DefaultFloor)))
 	c.CPU, c.Memory = cmp.Or(c.CPU, machine.Cores()), cmp.Or(c.Memory, defaultMemory())
+	c.Backlog = cmp.Or(c.Backlog, new(int64(defaultBacklog)))
 	if absolute, err := filepath.Abs(c.Files); err == nil {
 		c.Files = absolute
 	}

@@ -86,7 +86,7 @@ func (n *Node) start(ctx context.Context) error {
 	if err := chosen.store(store); err != nil {
 		return err
 	}
-	server.Ready(s, f)
+	server.Ready(backend{s, f}, nil)
 	n.onClose(server.Refuse)
 	return nil
 }

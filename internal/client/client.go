@@ -7,14 +7,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
+	"syscall"
 	"time"
 )
 
-// callTimeout covers every call but Tail, which lasts as long as its query.
+// callTimeout covers every call but those for results, which last as long as their query.
 const callTimeout = 60 * time.Second
 
 // ErrNoNode is wrapped by the error for an address at which nothing listens.
@@ -22,6 +25,9 @@ var ErrNoNode = errors.New("no node answers")
 
 // ErrBadAddress is wrapped by the error for an address that is not HOST:PORT.
 var ErrBadAddress = errors.New("not an address")
+
+// ErrMoving is wrapped by the error for a query or table that no node has ready.
+var ErrMoving = errors.New("it is moving between nodes: try again in a moment")
 
 // Client calls one node. It is safe for concurrent use.
 type Client struct {
@@ -43,7 +49,7 @@ func (c *Client) AwaitReady(ctx context.Context, patience time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for ctx.Err() == nil {
-		if response, err := c.send(ctx, http.MethodGet, "/readyz", nil); err == nil {
+		if response, err := c.send(ctx, http.MethodGet, "/readyz", nil, nil); err == nil {
 			_ = response.Body.Close()
 			return
 		}
@@ -101,37 +107,50 @@ func (c *Client) Drop(ctx context.Context, name string) error {
 
 // Invite returns a token that lets this many sites join.
 func (c *Client) Invite(ctx context.Context, uses int) (string, error) {
-	body, _ := json.Marshal(Invitation{Uses: uses}) // A number always encodes.
+	return c.invite(ctx, Invitation{Uses: uses})
+}
+
+// InviteNode returns a token that lets this many nodes join the node's site.
+func (c *Client) InviteNode(ctx context.Context, uses int) (string, error) {
+	return c.invite(ctx, Invitation{Uses: uses, Node: true})
+}
+
+func (c *Client) invite(ctx context.Context, invitation Invitation) (string, error) {
+	body, _ := json.Marshal(invitation) // Plain fields always encode.
 	invitation, err := call[Invitation](ctx, c, http.MethodPost, "/v1/invitations", body)
 	return invitation.Token, err
 }
 
-// Tail copies a query's results to w until the query or ctx ends. The options
-// are format, from and formula_guard.
-func (c *Client) Tail(ctx context.Context, name string, options url.Values, w io.Writer) error {
-	response, err := c.send(ctx, http.MethodGet, queryPath(name)+"/results?"+options.Encode(), nil)
-	if err != nil {
-		return err
+// Nodes lists the nodes of the node's site.
+func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
+	return call[[]Node](ctx, c, http.MethodGet, "/v1/nodes", nil)
+}
+
+// RemoveNode takes the node whose ID starts or ends with id out of the site, and returns it.
+func (c *Client) RemoveNode(ctx context.Context, id string, force bool) (Node, error) {
+	return call[Node](ctx, c, http.MethodDelete, "/v1/nodes/"+url.PathEscape(id)+"?force="+strconv.FormatBool(force), nil)
+}
+
+// Post sends rows to an http table. With a key, it is safe to send them again after any error.
+func (c *Client) Post(ctx context.Context, table, key string, rows []byte) (Receipt, error) {
+	header := http.Header{}
+	if key != "" {
+		header.Set(KeyHeader, key)
 	}
-	defer func() { _ = response.Body.Close() }()
-	if _, err := io.Copy(w, response.Body); errors.Is(err, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("the node at %s has gone away: run weir tail again once it is back", c.address)
-	} else if err != nil {
-		return err
-	}
-	if reason, _ := url.QueryUnescape(response.Trailer.Get(ErrorTrailer)); reason != "" {
-		return errors.New(reason)
-	}
-	return nil
+	return callWith[Receipt](ctx, c, http.MethodPost, "/v1/tables/"+url.PathEscape(table), header, rows)
 }
 
 func queryPath(name string) string { return "/v1/queries/" + url.PathEscape(name) }
 
 func call[T any](ctx context.Context, c *Client, method, path string, body []byte) (T, error) {
+	return callWith[T](ctx, c, method, path, nil, body)
+}
+
+func callWith[T any](ctx context.Context, c *Client, method, path string, header http.Header, body []byte) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	var answer T
-	response, err := c.send(ctx, method, path, body)
+	response, err := c.send(ctx, method, path, header, body)
 	if err != nil {
 		return answer, err
 	}
@@ -142,11 +161,12 @@ func call[T any](ctx context.Context, c *Client, method, path string, body []byt
 	return answer, nil
 }
 
-func (c *Client) send(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
+func (c *Client) send(ctx context.Context, method, path string, header http.Header, body []byte) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, method, "http://"+c.address+path, bytes.NewReader(body))
 	if _, _, splitErr := net.SplitHostPort(c.address); err != nil || splitErr != nil {
 		return nil, fmt.Errorf("%q is %w: give --api or WEIR_API as HOST:PORT, such as %s", c.address, ErrBadAddress, DefaultAddress)
 	}
+	maps.Copy(request.Header, header)
 	response, err := c.http.Do(request)
 	var network *net.OpError
 	switch {
@@ -156,17 +176,27 @@ func (c *Client) send(ctx context.Context, method, path string, body []byte) (*h
 		return nil, fmt.Errorf("%w at %s: start one with `weir node`, or give its address with --api or WEIR_API", ErrNoNode, c.address)
 	case errors.Is(err, context.DeadlineExceeded):
 		return nil, fmt.Errorf("the node at %s did not answer within %s: check that it is not paused", c.address, callTimeout)
+	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
+		return nil, fmt.Errorf("%s closed the connection without an answer: its node has stopped, or %w", c.address, c.notWeir())
 	case err != nil:
 		return nil, c.notWeir()
 	case response.StatusCode == http.StatusOK:
 		return response, nil
 	}
 	defer func() { _ = response.Body.Close() }()
-	var refusal Error
-	if json.NewDecoder(response.Body).Decode(&refusal) != nil || refusal.Message == "" {
-		return nil, c.notWeir()
+	if refusal := Refusal(response); refusal != nil {
+		return nil, refusal
 	}
-	return nil, &refusal
+	return nil, c.notWeir()
+}
+
+// Refusal reads an answer that is not a success. It returns nil if no node wrote it.
+func Refusal(response *http.Response) *Error {
+	refusal := &Error{Status: response.StatusCode}
+	if json.NewDecoder(response.Body).Decode(refusal) != nil || refusal.Message == "" {
+		return nil
+	}
+	return refusal
 }
 
 func (c *Client) notWeir() error {

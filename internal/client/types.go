@@ -5,8 +5,19 @@ package client
 // DefaultAddress is where a node's API listens unless told otherwise.
 const DefaultAddress = "127.0.0.1:7420"
 
-// ErrorTrailer carries the reason for which a stream of results ended early.
-const ErrorTrailer = "Weir-Error"
+// The headers and trailers of the API.
+const (
+	// SeqHeader carries the _seq of the first row in a stream of results.
+	SeqHeader = "Weir-Seq"
+	// GenerationHeader carries a number that changes when a query is replaced.
+	GenerationHeader = "Weir-Generation"
+	// ErrorTrailer carries the reason for which a stream of results ended early.
+	ErrorTrailer = "Weir-Error"
+	// ResumeTrailer is set if that reason may pass, so that it is worth asking for the next row.
+	ResumeTrailer = "Weir-Resume"
+	// KeyHeader names a post, so that it can be sent again and count once.
+	KeyHeader = "Idempotency-Key"
+)
 
 // Query is an entry of GET /v1/queries.
 type Query struct {
@@ -20,6 +31,21 @@ type Query struct {
 	Sources  []Source `json:"sources"`
 	Warnings []string `json:"warnings,omitempty"`
 	SQL      string   `json:"sql"`
+	// Node runs the query, and Backup has the second copy of its state.
+	Node       string      `json:"node,omitempty"`
+	Backup     string      `json:"backup,omitempty"`
+	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
+}
+
+// Checkpoint describes the latest of a query's checkpoints.
+type Checkpoint struct {
+	AgeMS int64 `json:"age_ms"`
+	Bytes int64 `json:"bytes"`
+	// StallMS is how long taking it held the query up.
+	StallMS int64 `json:"stall_ms"`
+	// Count is how many there have been, and RestoreMS how long the query took to load its state.
+	Count     int64 `json:"count"`
+	RestoreMS int64 `json:"restore_ms"`
 }
 
 // Source is one table at one site, as read by a query.
@@ -33,9 +59,13 @@ type Source struct {
 	Missed    int64   `json:"missed"`
 	Malformed int64   `json:"malformed"`
 	CPU       float64 `json:"cpu"`
+	// Resent is how often the host sent output that it had kept, and Reread how
+	// often it had to read its table again instead.
+	Resent int64 `json:"resent"`
+	Reread int64 `json:"reread"`
 }
 
-// The states of a site.
+// The states of a site or a node.
 const (
 	Up          = "up"
 	Unreachable = "unreachable"
@@ -48,12 +78,15 @@ type Site struct {
 	Nodes []Node `json:"nodes"`
 }
 
-// Node is one process of a site.
+// Node is one process of a site, and an entry of GET /v1/nodes.
 type Node struct {
 	ID        string  `json:"id"`
 	Role      string  `json:"role"`
 	CPUBudget float64 `json:"cpu_budget"`
 	CPUUsed   float64 `json:"cpu_used"`
+	State     string  `json:"state"`
+	// Address is where it listens for other nodes, if that is known.
+	Address string `json:"address,omitempty"`
 }
 
 // Self is GET /v1/node: the node that answers.
@@ -84,6 +117,15 @@ type Table struct {
 	Share     []string `json:"share,omitempty"`
 	Live      bool     `json:"live"`
 	Columns   []Column `json:"columns"`
+	// Node reads the table, and is known only for this site's.
+	Node string `json:"node,omitempty"`
+}
+
+// Receipt is the answer to POST /v1/tables/NAME.
+type Receipt struct {
+	Rows int64 `json:"rows"`
+	// Duplicate says that a post with the same key had been taken, and this one changed nothing.
+	Duplicate bool `json:"duplicate"`
 }
 
 // Column is one column of a table.
@@ -127,7 +169,9 @@ type Fragment struct {
 
 // Invitation is the body of POST /v1/invitations, and with Token its answer.
 type Invitation struct {
-	Uses  int    `json:"uses"`
+	Uses int `json:"uses"`
+	// Node invites nodes into this site, and not sites into the federation.
+	Node  bool   `json:"node,omitempty"`
 	Token string `json:"token,omitempty"`
 }
 
@@ -137,6 +181,8 @@ type Error struct {
 	// Line and Column are set if the fault is in SQL.
 	Line   int `json:"line,omitempty"`
 	Column int `json:"column,omitempty"`
+	// Status is that of the HTTP answer. 503 is worth another try.
+	Status int `json:"-"`
 }
 
 func (e *Error) Error() string { return e.Message }

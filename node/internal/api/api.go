@@ -2,6 +2,9 @@
 //
 // It has no authentication, so it listens only on loopback, and refuses requests
 // that a web page could have had a browser send.
+//
+// Any node answers any call. Results and posts are forwarded, one hop at most, to
+// the sibling that owns the query or table, and follow it if it moves.
 package api
 
 import (
@@ -12,59 +15,77 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
 
-	"github.com/weir-stream/weir/federation"
 	"github.com/weir-stream/weir/internal/client"
+	"github.com/weir-stream/weir/internal/shard"
+	"github.com/weir-stream/weir/internal/sibling"
 	"github.com/weir-stream/weir/node/internal/site"
 	"github.com/weir-stream/weir/query"
 )
 
 const maxBodyBytes = 16 << 20
 
+var errTooLarge = fmt.Errorf("the request is larger than the limit of %d MiB: split it", maxBodyBytes>>20)
+
+var errNotReady = statusError{http.StatusServiceUnavailable, errors.New("the node is starting or stopping: try again in a moment")}
+
 // Server answers clients. Until Ready it answers 503 to all.
 type Server struct {
-	http   http.Server
-	served chan struct{}
-	ready  atomic.Bool
+	forClients, forSiblings http.Server
+	serving                 sync.WaitGroup
+	ready                   atomic.Bool
+	// posting is the bytes of the posts that are under way.
+	posting atomic.Int64
+	// patience is how long a request waits for a unit to have an owner that answers.
+	patience time.Duration
 
-	site       *site.Site
-	federation *federation.Federation
+	backend Backend
+	// siblings is nil on a node that can have none.
+	siblings *http.Transport
 }
 
 // Serve starts answering on a listener, which it then owns.
 func Serve(listener net.Listener) *Server {
-	s := &Server{served: make(chan struct{})}
+	s := &Server{patience: 10 * time.Second}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ready") })
-	mux.Handle("GET /v1/node", listing(func() client.Self { return s.site.Self() }))
+	mux.Handle("GET /v1/node", listing(func() client.Self { return s.backend.Self() }))
 	mux.Handle("PATCH /v1/node", answer(s.configure))
-	mux.Handle("GET /v1/sites", listing(func() []client.Site { return s.site.Sites() }))
-	mux.Handle("GET /v1/tables", listing(func() []client.Table { return s.site.Tables() }))
-	mux.Handle("GET /v1/queries", listing(func() []client.Query { return s.site.Queries() }))
-	mux.Handle("DELETE /v1/queries/{name}", answer(s.drop))
-	mux.Handle("GET /v1/queries/{name}/plan", answer(s.explainQuery))
+	mux.Handle("GET /v1/nodes", s.synced(listing(s.nodes)))
+	mux.Handle("DELETE /v1/nodes/{id}", s.synced(answer(s.removeNode)))
+	mux.Handle("GET /v1/sites", s.synced(listing(func() []client.Site { return s.backend.Sites() })))
+	mux.Handle("GET /v1/tables", s.synced(listing(func() []client.Table { return s.backend.Tables() })))
+	mux.Handle("POST /v1/tables/{name}", answer(s.post))
+	mux.Handle("GET /v1/queries", s.synced(answer(s.queries)))
+	mux.Handle("DELETE /v1/queries/{name}", s.synced(answer(s.drop)))
+	mux.Handle("GET /v1/queries/{name}/plan", s.synced(answer(s.explainQuery)))
 	mux.HandleFunc("GET /v1/queries/{name}/results", s.tail)
-	mux.Handle("POST /v1/deployments", answer(s.deploy))
-	mux.Handle("POST /v1/explanations", answer(s.explain))
+	mux.Handle("POST /v1/deployments", s.synced(answer(s.deploy)))
+	mux.Handle("POST /v1/explanations", s.synced(answer(s.explain)))
 	mux.Handle("POST /v1/invitations", answer(s.invite))
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusNotFound, fmt.Errorf("there is no route %s %q", r.Method, r.URL.Path))
 	})
-	s.http = http.Server{Handler: s.guard(mux), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
-	go func() {
-		defer close(s.served)
-		_ = s.http.Serve(listener) // It returns only once closed.
-	}()
+	s.serve(&s.forClients, listener, s.guard(mux))
 	return s
 }
 
-// Ready lets requests through.
-func (s *Server) Ready(site *site.Site, f *federation.Federation) {
-	s.site, s.federation = site, f
+func (s *Server) serve(server *http.Server, listener net.Listener, handler http.Handler) {
+	server.Handler, server.ReadHeaderTimeout, server.IdleTimeout = handler, 10*time.Second, time.Minute
+	s.serving.Go(func() { _ = server.Serve(listener) }) // It returns only once closed.
+}
+
+// Ready lets requests through. The server then owns siblings, which may be nil.
+func (s *Server) Ready(backend Backend, siblings sibling.Service) {
+	if s.backend = backend; siblings != nil {
+		s.siblings = siblingTransport(siblings)
+		s.serve(&s.forSiblings, siblings, s.siblingRoutes())
+	}
 	s.ready.Store(true)
 }
 
@@ -75,10 +96,15 @@ func (s *Server) Refuse() { s.ready.Store(false) }
 func (s *Server) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	if s.http.Shutdown(ctx) != nil {
-		_ = s.http.Close()
+	for _, server := range []*http.Server{&s.forClients, &s.forSiblings} {
+		if server.Shutdown(ctx) != nil {
+			_ = server.Close()
+		}
 	}
-	<-s.served
+	if s.siblings != nil {
+		s.siblings.CloseIdleConnections()
+	}
+	s.serving.Wait()
 }
 
 // IsLoopback reports whether a host, with or without a port, can only be this machine.
@@ -98,7 +124,7 @@ func (s *Server) guard(next http.Handler) http.Handler {
 		case !IsLoopback(r.Host) || origins.Check(r) != nil:
 			refuse(w, http.StatusForbidden, errors.New("the API answers only programs on this machine: call it as localhost or 127.0.0.1"))
 		case !s.ready.Load():
-			refuse(w, http.StatusServiceUnavailable, errors.New("the node is starting or stopping: try again in a moment"))
+			refuse(w, http.StatusServiceUnavailable, errNotReady)
 		default:
 			r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
 			next.ServeHTTP(w, r.WithContext(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))))
@@ -132,21 +158,42 @@ func refuse(w http.ResponseWriter, status int, err error) {
 	if fault, isSQL := errors.AsType[*query.Error](err); isSQL {
 		body.Line, body.Column = fault.Line, fault.Column
 	}
+	if status == http.StatusServiceUnavailable {
+		w.Header().Set("Retry-After", "1")
+	}
 	reply(w, status, body)
 }
 
-// badRequest is a request that is wrong whatever the node's state.
-type badRequest struct{ error }
+// statusError is an error that knows its HTTP status.
+type statusError struct {
+	status int
+	error
+}
+
+func (e statusError) Unwrap() error { return e.error }
+
+// badRequest is for a request that is wrong whatever the node's state.
+func badRequest(err error) error { return statusError{http.StatusBadRequest, err} }
+
+func is[E error](err error) bool {
+	_, found := errors.AsType[E](err)
+	return found
+}
 
 func statusOf(err error) int {
-	_, isSQL := errors.AsType[*query.Error](err)
-	_, isBad := errors.AsType[badRequest](err)
-	_, isAbsent := errors.AsType[*site.NotFoundError](err)
+	if known, found := errors.AsType[statusError](err); found {
+		return known.status
+	}
+	if forwarded, found := errors.AsType[*client.Error](err); found {
+		return forwarded.Status
+	}
 	switch {
-	case isSQL, isBad:
+	case is[*query.Error](err):
 		return http.StatusBadRequest
-	case isAbsent:
+	case is[*site.NotFoundError](err):
 		return http.StatusNotFound
+	case isMoving(err), errors.Is(err, shard.ErrFull), errors.Is(err, context.DeadlineExceeded):
+		return http.StatusServiceUnavailable
 	default:
 		return http.StatusUnprocessableEntity
 	}
@@ -155,7 +202,7 @@ func statusOf(err error) int {
 func readText(r *http.Request) (string, error) {
 	body, err := io.ReadAll(r.Body)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return "", badRequest{fmt.Errorf("the request is larger than the limit of %d MiB: split it", maxBodyBytes>>20)}
+		return "", badRequest(errTooLarge)
 	}
 	return string(body), err
 }
@@ -164,7 +211,7 @@ func readJSON[T any](r *http.Request) (body T, err error) {
 	decoder := json.NewDecoder(r.Body)
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&body); err != nil {
-		return body, badRequest{fmt.Errorf("the request is not the JSON that %s takes: %w", r.URL.Path, err)}
+		return body, badRequest(fmt.Errorf("the request is not the JSON that %s takes: %w", r.URL.Path, err))
 	}
 	return body, nil
 }

@@ -1,16 +1,11 @@
 package api
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"net/url"
-	"strconv"
+	"strings"
 
 	"github.com/weir-stream/weir/internal/client"
-	"github.com/weir-stream/weir/internal/format"
-	"github.com/weir-stream/weir/node/internal/results"
 	"github.com/weir-stream/weir/node/internal/site"
 )
 
@@ -19,10 +14,10 @@ func (s *Server) configure(r *http.Request) (client.Self, error) {
 	if err != nil {
 		return client.Self{}, err
 	}
-	if err := s.site.SetShedder(settings.Shedder); err != nil {
-		return client.Self{}, badRequest{err}
+	if err := s.backend.SetShedder(settings.Shedder); err != nil {
+		return client.Self{}, badRequest(err)
 	}
-	return s.site.Self(), nil
+	return s.backend.Self(), nil
 }
 
 func (s *Server) deploy(r *http.Request) (client.Deployment, error) {
@@ -30,11 +25,11 @@ func (s *Server) deploy(r *http.Request) (client.Deployment, error) {
 	if err != nil {
 		return client.Deployment{}, err
 	}
-	return s.site.Deploy(r.Context(), sql)
+	return s.backend.Deploy(r.Context(), sql)
 }
 
 func (s *Server) drop(r *http.Request) (client.Deployment, error) {
-	return s.site.Drop(r.Context(), r.PathValue("name"))
+	return s.backend.Drop(r.Context(), r.PathValue("name"))
 }
 
 func (s *Server) explain(r *http.Request) ([]client.Explanation, error) {
@@ -42,11 +37,11 @@ func (s *Server) explain(r *http.Request) ([]client.Explanation, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.site.Explain([]site.Script{{Text: sql}})
+	return s.backend.Explain([]site.Script{{Text: sql}})
 }
 
 func (s *Server) explainQuery(r *http.Request) (client.Explanation, error) {
-	return s.site.ExplainQuery(r.PathValue("name"))
+	return s.backend.ExplainQuery(r.PathValue("name"))
 }
 
 func (s *Server) invite(r *http.Request) (client.Invitation, error) {
@@ -54,68 +49,42 @@ func (s *Server) invite(r *http.Request) (client.Invitation, error) {
 	if err != nil {
 		return invitation, err
 	}
-	invitation.Token, err = s.federation.Invite(r.Context(), invitation.Uses)
+	invite := s.backend.Invite
+	if invitation.Node {
+		invite = s.backend.InviteNode
+	}
+	invitation.Token, err = invite(r.Context(), invitation.Uses)
 	return invitation, err
 }
 
-// tailOptions are the parameters of a request for results.
-type tailOptions struct {
-	style  format.Style
-	writer format.WriterOptions
-	from   int64
+func (s *Server) nodes() []client.Node {
+	self := s.backend.Self()
+	for _, member := range s.backend.Sites() {
+		if member.Name == self.Site {
+			return member.Nodes
+		}
+	}
+	return []client.Node{self.Node}
 }
 
-func readTailOptions(parameters url.Values) (o tailOptions, err error) {
-	o = tailOptions{style: format.JSONLines, from: results.Head}
-	o.writer.NoFormulaGuard = parameters.Get("formula_guard") == "false"
-	if parameters.Has("format") {
-		if o.style, err = format.ParseStyle(parameters.Get("format")); err != nil {
-			return o, badRequest{err}
+func (s *Server) removeNode(r *http.Request) (client.Node, error) {
+	id := r.PathValue("id")
+	var found []client.Node
+	for _, node := range s.nodes() {
+		if node.ID == id {
+			found = []client.Node{node}
+			break
+		}
+		if strings.HasPrefix(node.ID, id) || strings.HasSuffix(node.ID, id) {
+			found = append(found, node)
 		}
 	}
-	if parameters.Has("from") {
-		if o.from, err = strconv.ParseInt(parameters.Get("from"), 10, 64); err != nil || o.from < 0 {
-			return o, badRequest{fmt.Errorf("from must be a _seq, or 0 for the oldest result, and not %q", parameters.Get("from"))}
-		}
-	}
-	return o, nil
-}
-
-// tail streams results until the query ends or the client goes.
-func (s *Server) tail(w http.ResponseWriter, r *http.Request) {
-	options, err := readTailOptions(r.URL.Query())
-	if err != nil {
-		refuse(w, statusOf(err), err)
-		return
-	}
-	log, live, err := s.site.Results(r.PathValue("name"))
-	if err != nil {
-		refuse(w, statusOf(err), err)
-		return
-	}
-	if !live && options.from == results.Head {
-		// A finite query is over too soon for anyone to catch its head.
-		options.from = 0
-	}
-	w.Header().Set("Trailer", client.ErrorTrailer)
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	if options.style == format.JSONLines {
-		w.Header().Set("Content-Type", "application/jsonl")
-	}
-
-	printer := results.NewPrinter(w, options.style, options.writer, log.Columns(), true)
-	flush := func() error { return errors.Join(printer.Flush(), http.NewResponseController(w).Flush()) }
-	reader := log.NewReader(options.from)
-	for {
-		b, first, err := reader.Next(r.Context(), flush)
-		if err == nil {
-			err = printer.WriteNumbered(b, first)
-		}
-		if err != nil {
-			if flush() == nil && !errors.Is(err, io.EOF) {
-				w.Header().Set(client.ErrorTrailer, url.QueryEscape(err.Error()))
-			}
-			return
-		}
+	switch len(found) {
+	case 0:
+		return client.Node{}, statusError{http.StatusNotFound, fmt.Errorf("this site has no node %q; `weir nodes` lists them", id)}
+	case 1:
+		return found[0], s.backend.RemoveNode(r.Context(), found[0].ID, r.URL.Query().Get("force") == "true")
+	default:
+		return client.Node{}, badRequest(fmt.Errorf("the IDs of %d nodes start or end with %q: give more of one", len(found), id))
 	}
 }

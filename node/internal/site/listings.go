@@ -55,14 +55,14 @@ func (s *Site) describe(q *homedQuery) client.Query {
 }
 
 // Results returns a query's results, and whether it reads live input.
-func (s *Site) Results(name string) (log *results.Log, live bool, err error) {
+func (s *Site) Results(name string) (log *results.Log, live bool, generation uint64, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	q := s.homed[fold(name)]
 	if q == nil {
-		return nil, false, s.defined.notFound(queryKind, name)
+		return nil, false, 0, s.defined.notFound(queryKind, name)
 	}
-	return q.log, q.live(), nil
+	return q.log, q.live(), q.id, nil
 }
 
 // Self describes this node.
@@ -71,7 +71,7 @@ func (s *Site) Self() client.Self {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return client.Self{
-		Node:        client.Node{ID: s.config.NodeID, Role: soleRole, CPUBudget: s.config.Cores, CPUUsed: cores(load.Used)},
+		Node:        client.Node{ID: s.config.NodeID, Role: soleRole, State: client.Up, CPUBudget: s.config.Cores, CPUUsed: cores(load.Used)},
 		Site:        s.config.Name,
 		Shedder:     s.shedder,
 		CPUFixed:    cores(load.Fixed),
@@ -90,6 +90,7 @@ func (s *Site) Sites() []client.Site {
 		if member.Up {
 			state, node.CPUUsed = client.Up, cores(member.Load.CPUUsed)
 		}
+		node.State = state
 		sites = append(sites, client.Site{Name: member.Site, State: state, Nodes: []client.Node{node}})
 	}
 	slices.SortFunc(sites, func(a, b client.Site) int { return cmp.Compare(a.Name, b.Name) })
