@@ -24,6 +24,7 @@ import (
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/shard"
 	"github.com/weir-stream/weir/internal/sibling"
+	"github.com/weir-stream/weir/node/internal/connector"
 	"github.com/weir-stream/weir/node/internal/site"
 	"github.com/weir-stream/weir/query"
 )
@@ -188,12 +189,20 @@ func statusOf(err error) int {
 		return forwarded.Status
 	}
 	switch {
-	case is[*query.Error](err):
+	case is[*query.Error](err), errors.Is(err, connector.ErrBadRequest):
 		return http.StatusBadRequest
 	case is[*site.NotFoundError](err):
 		return http.StatusNotFound
-	case isMoving(err), errors.Is(err, shard.ErrFull), errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, connector.ErrTooLarge):
+		return http.StatusRequestEntityTooLarge
+	case errors.Is(err, connector.ErrNoRoom):
+		return http.StatusInsufficientStorage
+	case isMoving(err), errors.Is(err, connector.ErrUnavailable), errors.Is(err, connector.ErrUnknownOutcome), errors.Is(err, context.DeadlineExceeded):
 		return http.StatusServiceUnavailable
+	case errors.Is(err, shard.ErrFull):
+		return http.StatusInsufficientStorage
+	case errors.Is(err, shard.ErrDamaged):
+		return http.StatusInternalServerError
 	default:
 		return http.StatusUnprocessableEntity
 	}

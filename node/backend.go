@@ -1,0 +1,34 @@
+package node
+
+import (
+	"context"
+	"errors"
+
+	"github.com/weir-stream/weir/federation"
+	"github.com/weir-stream/weir/node/internal/connector"
+	"github.com/weir-stream/weir/node/internal/site"
+)
+
+var errAlone = errors.New("this site has one node, and takes no others")
+
+// backend is a site of one node, as the API sees it.
+type backend struct {
+	*site.Site
+	federation *federation.Federation
+}
+
+func (backend) Sync(context.Context) error          { return nil }
+func (backend) OwnerOfQuery(string) (string, error) { return "", nil }
+func (backend) OwnerOfTable(string) (string, error) { return "", nil }
+func (backend) Siblings() []string                  { return nil }
+
+func (backend) Post(context.Context, string, connector.Request) (connector.Receipt, error) {
+	return connector.Receipt{}, errors.New("this node takes no rows over HTTP")
+}
+
+func (b backend) Invite(ctx context.Context, uses int) (string, error) {
+	return b.federation.Invite(ctx, uses)
+}
+
+func (backend) InviteNode(context.Context, int) (string, error) { return "", errAlone }
+func (backend) RemoveNode(context.Context, string, bool) error  { return errAlone }
