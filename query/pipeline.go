@@ -19,6 +19,8 @@ func CompileFragment(f *plan.Fragment, env *operator.Env, out operator.Operator)
 // each batch's Span; wrong values give errors. An input is advanced as far as
 // the slowest of its sources. Any input returns operator.ErrEnough once out has
 // been told of the end while some input is still open.
+// With env.Durable it sets env.State. The inputs of a query that is restored after
+// ErrEnough return that again.
 func CompileHome(q *plan.Query, env *operator.Env, out operator.Operator) (inputs []operator.Operator, types [][]batch.Type, err error) {
 	return exec.Home(q, env, out)
 }

@@ -45,6 +45,8 @@ type aggregate struct {
 	unit columnHasher
 	// unscaled is the input of whole groups, whose rows stand only for themselves.
 	unscaled batch.Batch
+	// elsewhere says that another instance has key group 0, and so any result with no key.
+	elsewhere bool
 }
 
 func (a *aggregate) newGroups() *groups {
@@ -85,6 +87,7 @@ func (a *aggregate) add(b *batch.Batch, span batch.Span, rows []int32) error {
 	}
 	g.states.Grow(g.keys.Len())
 	g.rows += int64(len(rows))
+	a.panes.touch(p, 0).markAll(ids)
 	if a.phase == plan.Final {
 		err = g.states.Load(ids, b.Columns[len(a.keyer.types)+1:], rows)
 	} else {
@@ -143,7 +146,7 @@ func (a *aggregate) Advance(p operator.Progress) error {
 		return a.out.Advance(p)
 	}
 	a.router.closed = max(a.router.closed, p.Watermark)
-	if p.Flush || p.Ended() || a.panes.ends.Due(p.Watermark) || a.slider != nil && a.slider.due <= p.Watermark {
+	if p.Flush || p.Ended() || a.panes.ends.Due(p.Watermark) || a.slider != nil && (a.slider.restored || a.slider.due <= p.Watermark) {
 		if err := a.complete(p); err != nil {
 			return err
 		}
@@ -191,7 +194,7 @@ func (a *aggregate) sendStates(span batch.Span, g *groups) error {
 
 func (a *aggregate) sendChanges(ended bool) error {
 	g := a.panes.get(batch.AllTime).held
-	if ended && len(a.keyer.types) == 0 && g.keys.Len() == 0 {
+	if ended && len(a.keyer.types) == 0 && g.keys.Len() == 0 && !a.elsewhere {
 		g.keys.Assign(nil, nil)
 		g.states.Grow(1)
 		a.changed.mark(0)

@@ -52,6 +52,8 @@ type compiler struct {
 	guard *guard
 	// sampled says that the fragment has a Sample node.
 	sampled bool
+	// chain is set for a durable home.
+	chain *chain
 }
 
 // Fragment checks f and returns the operator that takes its scan's columns, and
@@ -97,16 +99,22 @@ func compileFragment(f *plan.Fragment, env *operator.Env, g *guard) (stream, err
 }
 
 // Home returns an input for each of q's fragments, and the types that each takes.
+// With env.Durable it sets env.State.
 func Home(q *plan.Query, env *operator.Env, out operator.Operator) ([]operator.Operator, [][]batch.Type, error) {
 	inputs, types := make([]*input, len(q.Fragments)), make([][]batch.Type, len(q.Fragments))
-	c := compiler{env: env, read: func(r *plan.Read) (stream, error) {
+	var durable *chain
+	if env.Durable {
+		durable = &chain{small: smallState}
+	}
+	c := compiler{env: env, chain: durable, read: func(r *plan.Read) (stream, error) {
 		i := r.Fragment
 		if i < 0 || i >= len(inputs) || inputs[i] != nil {
 			return stream{}, fmt.Errorf("fragment %d does not exist, or is read twice", i)
 		}
 		// Only compiling a fragment tells what it gives.
 		s, err := compileFragment(&q.Fragments[i], env, &guard{})
-		inputs[i], types[i] = &input{}, s.types
+		inputs[i], types[i] = &input{chain: durable}, s.types
+		durable.add(part{kind: inputPart, flags: []*bool{&inputs[i].ended}})
 		s.next = &inputs[i].out
 		return s, err
 	}}
@@ -119,7 +127,12 @@ func Home(q *plan.Query, env *operator.Env, out operator.Operator) ([]operator.O
 	case s.partial:
 		return nil, nil, errors.New("a partial aggregate has no final one")
 	}
-	*s.next = &finish{Operator: out, inputs: inputs}
+	end := &finish{Operator: out, inputs: inputs}
+	if *s.next = end; durable != nil {
+		durable.add(part{kind: finishPart, flags: []*bool{&end.enough}})
+		durable.markSaved()
+		durable.finish, env.State = end, durable
+	}
 	operators := make([]operator.Operator, len(inputs))
 	for i, in := range inputs {
 		operators[i] = in
@@ -143,6 +156,9 @@ func (c *compiler) node(n *plan.Node, depth int) (stream, error) {
 		if final := n.Aggregate != nil && n.Aggregate.Phase == plan.Final; n.Union == nil && inputs[i].partial != final {
 			return stream{}, errors.New("a partial aggregate must lead to a final one, which can read nothing else")
 		}
+	}
+	if c.chain != nil {
+		c.chain.note(n, inputs)
 	}
 	s, err := c.build(n, inputs)
 	if err == nil && len(s.types) > maxColumns {
@@ -206,13 +222,13 @@ func (c *compiler) build(n *plan.Node, in []stream) (stream, error) {
 	case n.Rank != nil:
 		return c.rank(n.Rank, in[0])
 	case n.Limit != nil:
-		return compileLimit(n.Limit, in[0])
+		return c.limit(n.Limit, in[0])
 	case n.Over != nil:
 		return c.over(n.Over, in[0])
 	case n.Join != nil:
 		return c.join(n.Join, in)
 	case n.Union != nil:
-		return compileUnion(in)
+		return c.union(in)
 	default:
 		q := &quality{env: c.env}
 		return in[0].then(q, &q.link, appended(in[0].types, batch.Float, batch.Float, batch.JSON)), nil

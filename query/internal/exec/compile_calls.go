@@ -87,6 +87,9 @@ func (c *compiler) aggregate(n *plan.Aggregate, in stream) (stream, error) {
 			s.gate, err = newGate(c.env, n.SampledKeys, keyTypes)
 			s.keyColumns, s.rates, s.complete = batch.New(keyTypes).Columns, map[batch.Span]float64{}, true
 		}
+		if c.chain != nil {
+			c.chain.addSessions(s)
+		}
 		return in.then(s, &s.link, types), err
 	}
 	a := &aggregate{results: r, phase: n.Phase, keyer: k, calls: calls, meter: meter{memory: c.env.Memory}}
@@ -107,6 +110,9 @@ func (c *compiler) aggregate(n *plan.Aggregate, in stream) (stream, error) {
 	}
 	if n.Window == nil && !in.partial {
 		in.updates = a
+	}
+	if c.chain != nil {
+		c.chain.addAggregate(a)
 	}
 	return in.then(a, &a.link, types), err
 }
@@ -187,6 +193,9 @@ func (c *compiler) over(n *plan.Over, in stream) (s stream, err error) {
 	}
 	o.keys, o.batch = state.NewKeys(o.keyer.types), batch.New(types)
 	in.sampling, in.updates = max(in.sampling, accum.Clustered), nil
+	if c.chain != nil {
+		c.chain.addOver(o)
+	}
 	return in.then(o, &o.link, types), nil
 }
 

@@ -71,10 +71,12 @@ func (c *compiler) window(n *plan.Window, in stream) (stream, error) {
 	if r.grid.size == r.grid.slide {
 		c.guard.reserve(2)
 		w := &assignTumbling{router: r}
+		c.chain.add(part{kind: windowPart, numbers: times(&w.router.closed)})
 		return in.then(w, &w.link, types), nil
 	}
 	c.guard.reserve(len(types))
 	w := &assignHopping{guard: c.guard, router: r, batch: batch.New(types)}
+	c.chain.add(part{kind: windowPart, numbers: times(&w.router.closed)})
 	return in.then(w, &w.link, types), nil
 }
 
@@ -112,11 +114,12 @@ func (c *compiler) unnest(n *plan.Unnest, in stream) (s stream, err error) {
 	return in.then(u, &u.link, types), err
 }
 
-func compileLimit(n *plan.Limit, in stream) (stream, error) {
+func (c *compiler) limit(n *plan.Limit, in stream) (stream, error) {
 	if min(n.Offset, n.Count) < 0 {
 		return stream{}, errors.New("LIMIT and OFFSET cannot be negative")
 	}
 	l := &limit{skip: n.Offset, left: n.Count}
+	c.chain.add(part{kind: limitPart, numbers: []*int64{&l.skip, &l.left}, flags: []*bool{&l.ended}})
 	in.sampling, in.updates = max(in.sampling, accum.Clustered), nil
 	return in.then(l, &l.link, in.types), nil
 }
@@ -131,13 +134,14 @@ func meet(in []stream, to junction, out *link, types []batch.Type) stream {
 	return s
 }
 
-func compileUnion(in []stream) (stream, error) {
+func (c *compiler) union(in []stream) (stream, error) {
 	for _, s := range in[1:] {
 		if !slices.Equal(s.types, in[0].types) || s.partial != in[0].partial {
 			return stream{}, fmt.Errorf("the inputs of a union differ: %v and %v", in[0].types, s.types)
 		}
 	}
 	u := &union{progress: newConfluence(len(in))}
+	c.chain.add(part{kind: unionPart, numbers: u.progress.position()})
 	return meet(in, u, &u.link, in[0].types), nil
 }
 
@@ -207,6 +211,9 @@ func (c *compiler) rank(n *plan.Rank, in stream) (s stream, err error) {
 		types = appended(types, batch.Int)
 	}
 	r.batch, r.panes.create = batch.New(types), r.newRanking
+	if c.chain != nil {
+		c.chain.addRank(r)
+	}
 	in.sampling, in.updates = max(in.sampling, accum.Clustered), nil
 	return in.then(r, &r.link, types), err
 }
@@ -245,10 +252,16 @@ func (c *compiler) join(n *plan.Join, in []stream) (s stream, err error) {
 		err = errors.Join(checkTimes(p.types[left], w.Left.Start, w.Left.End), checkTimes(p.types[right], w.Right.Start, w.Right.End))
 		j := &windowJoin{pairer: p, routers: [2]router{newRouter(c.env, &w.Left), newRouter(c.env, &w.Right)}}
 		j.panes.create = j.newPane
+		if c.chain != nil {
+			c.chain.addWindowJoin(j)
+		}
 		s = meet(in, j, &j.link, types)
 	default:
 		j := &streamJoin{pairer: p, env: c.env, interval: n.Interval, lifetime: n.Lifetime}
 		err = j.setUp(in)
+		if c.chain != nil {
+			c.chain.addStreamJoin(j)
+		}
 		s = meet(in, j, &j.link, types)
 	}
 	// A lookup keeps or sheds each row of its stream by itself.

@@ -9,7 +9,8 @@
 //
 // Plans and partial aggregates may come from peers: wrong ones give errors.
 // State lives in the tables of package state, is charged to Env.Memory, and is
-// given back as windows close. Nothing here is durable.
+// given back as windows close. With Env.Durable, a home also tracks what
+// changes, and gives its state as a chain of deltas: see chain.
 package exec
 
 import (
@@ -36,11 +37,12 @@ func (l *link) Advance(p operator.Progress) error { return l.out.Advance(p) }
 // meter charges one operator's state in coarse steps, since accounts are shared
 // between cores.
 type meter struct {
-	memory  *operator.Memory
-	charged int
+	memory         *operator.Memory
+	bytes, charged int
 }
 
 func (m *meter) set(bytes int) error {
+	m.bytes = bytes
 	step := max(1024, bytes/8)
 	switch {
 	case bytes == 0 && m.charged > 0:

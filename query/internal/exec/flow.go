@@ -52,11 +52,14 @@ func (l *limit) Advance(p operator.Progress) error {
 type finish struct {
 	operator.Operator
 	inputs []*input
+	// enough says that it has.
+	enough bool
 }
 
 func (f *finish) Advance(p operator.Progress) error {
 	err := f.Operator.Advance(p)
 	if err == nil && p.Ended() && slices.ContainsFunc(f.inputs, func(in *input) bool { return !in.ended }) {
+		f.enough = true
 		return operator.ErrEnough
 	}
 	return err
@@ -66,13 +69,19 @@ func (f *finish) Advance(p operator.Progress) error {
 type input struct {
 	link
 	ended bool
+	chain *chain
 }
 
-func (in *input) Push(b *batch.Batch) error { return in.out.Push(b) }
+func (in *input) Push(b *batch.Batch) error {
+	if err := in.chain.admit(); err != nil {
+		return err
+	}
+	return in.out.Push(b)
+}
 
 func (in *input) Advance(p operator.Progress) error {
-	if in.ended {
-		return nil
+	if err := in.chain.admit(); err != nil || in.ended {
+		return err
 	}
 	in.ended = p.Ended()
 	return in.out.Advance(p)
@@ -86,6 +95,14 @@ type confluence struct {
 
 func newConfluence(inputs int) confluence {
 	return confluence{watermarks: slices.Repeat([]batch.Time{batch.MinTime}, inputs), now: batch.MinTime}
+}
+
+// position returns what a checkpoint holds.
+func (c *confluence) position() (numbers []*int64) {
+	for i := range c.watermarks {
+		numbers = append(numbers, (*int64)(&c.watermarks[i]))
+	}
+	return numbers
 }
 
 func (c *confluence) advance(input int, p operator.Progress) operator.Progress {

@@ -58,7 +58,11 @@ func (g *groups) reset() {
 type changes struct {
 	marked []bool
 	ids    []int32
+	// taken says that the list has been emptied since the last checkpoint.
+	taken bool
 }
+
+func (c *changes) has(id int32) bool { return int(id) < len(c.marked) && c.marked[id] }
 
 func (c *changes) mark(id int32) {
 	if int(id) >= len(c.marked) {
@@ -76,6 +80,6 @@ func (c *changes) take() []int32 {
 	for _, id := range ids {
 		c.marked[id] = false
 	}
-	c.ids = ids[:0]
+	c.ids, c.taken = ids[:0], c.taken || len(ids) > 0
 	return ids
 }

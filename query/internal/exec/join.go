@@ -33,6 +33,8 @@ type pairer struct {
 	pairs [2][]int32
 	// matched is set for each left row that is in a pair for which On holds.
 	matched []bool
+	// newlyMatched is told of each, if they are rows that a durable join has kept.
+	newlyMatched *tracker
 	// lonely lists left rows to be sent with NULLs.
 	lonely []int32
 	batch  *batch.Batch
@@ -82,7 +84,10 @@ func (p *pairer) sendPairs() (err error) {
 	}
 	if p.outer {
 		for _, i := range state.Selected(b) {
-			p.matched[pairs[left][i]] = true
+			if row := pairs[left][i]; !p.matched[row] {
+				p.matched[row] = true
+				p.newlyMatched.mark(row)
+			}
 		}
 	}
 	return p.out.Push(b)

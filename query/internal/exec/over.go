@@ -20,6 +20,8 @@ type over struct {
 	functions []overFunction
 	closed    batch.Time
 	meter     meter
+	// store is set in a durable home.
+	store *overStore
 
 	rows     *state.Rows
 	waiting  state.Timers[arrival]
@@ -78,7 +80,12 @@ func (o *over) Push(b *batch.Batch) (err error) {
 	}
 	for _, row := range rows {
 		o.arrivals++
-		o.waiting.Push(o.timeOf(b, row), arrival{o.arrivals, o.rows.Add(b, row), b.Span})
+		id := o.rows.Add(b, row)
+		o.waiting.Push(o.timeOf(b, row), arrival{o.arrivals, id, b.Span})
+		if o.store != nil {
+			o.store.hold(id, heldRow{number: o.arrivals, span: b.Span})
+			o.store.rowTracker.mark(id)
+		}
 	}
 	return o.charge()
 }
@@ -127,10 +134,17 @@ func (o *over) forgetIdle() {
 			continue
 		}
 		o.keys.Delete(id)
-		o.partitions[id] = partition{}
-		for _, f := range o.functions {
-			f.forget(id)
-		}
+		o.empty(id)
+	}
+}
+
+func (o *over) empty(id int32) {
+	o.partitions[id] = partition{}
+	for _, f := range o.functions {
+		f.forget(id)
+	}
+	if o.store != nil {
+		o.store.forget(id)
 	}
 }
 
@@ -160,6 +174,10 @@ func (o *over) release(limit batch.Time) error {
 			return err
 		}
 		rest = rest[n:]
+	}
+	if o.store != nil {
+		o.store.removeSpent()
+		return nil
 	}
 	for _, row := range o.ids {
 		o.rows.Remove(row)
@@ -226,6 +244,11 @@ func (o *over) compute(rows []int32) error {
 func (o *over) computePeers(id int32, rows, places []int32) error {
 	part, p := &o.partitions[id], &o.peers
 	*p = peers{id, part.rows, part.groups, &o.rows.Batch, batch.Gather(p.rows, rows, places), places}
+	if o.store != nil {
+		if err := o.store.take(p); err != nil {
+			return err
+		}
+	}
 	part.last = o.timeOf(p.from, p.rows[0])
 	if part.rows == 0 && o.reach >= 0 {
 		o.idle.Push(part.last, id)

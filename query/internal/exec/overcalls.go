@@ -55,14 +55,9 @@ type lag struct {
 }
 
 func (l *lag) compute(p *peers, out *batch.Vector) error {
-	l.rows = *p.from
-	l.rows.Selection = p.rows
-	values, err := l.value.Eval(&l.rows)
-	if err != nil {
+	if err := l.evaluate(p); err != nil {
 		return err
 	}
-	l.taken.Columns = append(l.taken.Columns[:0], values)
-	l.recent = state.Extend(l.recent, int(p.partition)+1)
 	recent := l.recent[p.partition]
 	for i, place := range p.places {
 		if recent = append(recent, l.values.Add(&l.taken, int32(i))); int64(len(recent)) > l.offset {
@@ -82,6 +77,31 @@ func (l *lag) compute(p *peers, out *batch.Vector) error {
 	return nil
 }
 
+// evaluate puts the values of the peers in taken.
+func (l *lag) evaluate(p *peers) error {
+	l.rows = *p.from
+	l.rows.Selection = p.rows
+	values, err := l.value.Eval(&l.rows)
+	l.taken.Columns = append(l.taken.Columns[:0], values)
+	l.recent = state.Extend(l.recent, int(p.partition)+1)
+	return err
+}
+
+func (l *lag) reaches(_ *batch.Batch, _, _ int32, later int64) bool { return later < l.offset }
+
+func (l *lag) replay(p *peers) error {
+	if err := l.evaluate(p); err != nil {
+		return err
+	}
+	recent := append(l.recent[p.partition], l.values.Add(&l.taken, 0))
+	if int64(len(recent)) > l.offset {
+		l.values.Remove(recent[0])
+		recent = dropFirst(recent)
+	}
+	l.recent[p.partition] = recent
+	return nil
+}
+
 // keepValue sets value i of to from the first of from, whose text will not last.
 func keepValue(to *batch.Vector, i int32, from *batch.Vector, text *state.Texts) {
 	if copyValue(to, i, from, 0); to.Type.InTexts() && !from.IsNull(0) {
@@ -90,6 +110,9 @@ func keepValue(to *batch.Vector, i int32, from *batch.Vector, text *state.Texts)
 }
 
 func (l *lag) forget(partition int32) {
+	if int(partition) >= len(l.recent) {
+		return
+	}
 	for _, row := range l.recent[partition] {
 		l.values.Remove(row)
 	}
@@ -135,12 +158,31 @@ type step struct {
 	slot     int32
 }
 
-func (f *framed) compute(p *peers, out *batch.Vector) error {
-	f.frames = state.Extend(f.frames, int(p.partition)+1)
-	fr := &f.frames[p.partition]
+func (f *framed) frame(partition int32) *frame {
+	f.frames = state.Extend(f.frames, int(partition)+1)
+	fr := &f.frames[partition]
 	if !fr.started {
 		fr.total, fr.started = f.newSlot(), true
 	}
+	return fr
+}
+
+func (f *framed) reaches(from *batch.Batch, row, last int32, later int64) bool {
+	if f.call.Range {
+		return uint64(f.positionOf(from, last)-f.positionOf(from, row)) <= uint64(f.call.Preceding)
+	}
+	return later < f.call.Preceding
+}
+
+func (f *framed) replay(p *peers) error {
+	if f.call.Range {
+		return f.enter(f.frame(p.partition), f.position(p), p, 0, 1)
+	}
+	return f.enter(f.frame(p.partition), p.before, p, 0, 1)
+}
+
+func (f *framed) compute(p *peers, out *batch.Vector) error {
+	fr := f.frame(p.partition)
 	if f.call.Range {
 		return f.advance(fr, f.position(p), p, 0, len(p.rows), out)
 	}
@@ -157,20 +199,24 @@ func (f *framed) position(p *peers) int64 {
 	if f.call.Preceding <= 0 {
 		return p.group
 	}
-	switch v := p.from.Columns[f.by.Column]; {
-	case v.IsNull(int(p.rows[0])) && f.by.NullsFirst:
+	return f.positionOf(p.from, p.rows[0])
+}
+
+func (f *framed) positionOf(from *batch.Batch, row int32) int64 {
+	switch v := from.Columns[f.by.Column]; {
+	case v.IsNull(int(row)) && f.by.NullsFirst:
 		return math.MinInt64
-	case v.IsNull(int(p.rows[0])):
+	case v.IsNull(int(row)):
 		return math.MaxInt64
 	case f.by.Descending:
-		return ^v.Ints[p.rows[0]]
+		return ^v.Ints[row]
 	default:
-		return v.Ints[p.rows[0]]
+		return v.Ints[row]
 	}
 }
 
-// advance moves a frame on by one step, the peers from first up to end.
-func (f *framed) advance(fr *frame, position int64, p *peers, first, end int, out *batch.Vector) error {
+// enter moves a frame on by one step, the peers from first up to end.
+func (f *framed) enter(fr *frame, position int64, p *peers, first, end int) error {
 	slot, bounded := fr.total, f.call.Preceding >= 0
 	if bounded {
 		slot = f.newSlot()
@@ -180,21 +226,24 @@ func (f *framed) advance(fr *frame, position int64, p *peers, first, end int, ou
 	for i := range f.ids {
 		f.ids[i] = slot
 	}
-	if err := f.states.Add(f.ids, &f.rows); err != nil {
+	if err := f.states.Add(f.ids, &f.rows); err != nil || !bounded {
 		return err
 	}
-	states := f.states
-	if bounded {
-		if err := f.slide(fr, step{position, slot}); err != nil {
-			return err
-		}
-		if slot = fr.total; fr.front > 0 {
-			states, slot = f.scratch, 0
-			states.Reset()
-			states.Grow(1)
-			f.merge(states, 0, fr.steps[0].slot)
-			f.merge(states, 0, fr.total)
-		}
+	return f.slide(fr, step{position, slot})
+}
+
+// advance enters a step, and gives its rows their result.
+func (f *framed) advance(fr *frame, position int64, p *peers, first, end int, out *batch.Vector) error {
+	if err := f.enter(fr, position, p, first, end); err != nil {
+		return err
+	}
+	states, slot := f.states, fr.total
+	if fr.front > 0 {
+		states, slot = f.scratch, 0
+		states.Reset()
+		states.Grow(1)
+		f.merge(states, 0, fr.steps[0].slot)
+		f.merge(states, 0, fr.total)
 	}
 	f.into[0] = slot
 	if err := states.Results(f.into[:], f.result); err != nil {
@@ -253,6 +302,9 @@ func (f *framed) release(slot int32) {
 }
 
 func (f *framed) forget(partition int32) {
+	if int(partition) >= len(f.frames) || !f.frames[partition].started {
+		return
+	}
 	fr := &f.frames[partition]
 	for _, s := range fr.steps {
 		f.release(s.slot)

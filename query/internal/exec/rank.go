@@ -60,17 +60,16 @@ func (r *rank) Push(b *batch.Batch) error {
 
 func (r *rank) add(b *batch.Batch, span batch.Span, rows []int32) error {
 	p := r.panes.get(span)
-	k := p.held
-	partitions, err := r.keyer.assign(k.keys, b, rows)
+	partitions, err := r.partition(p.held, b, rows)
 	if err != nil {
 		return err
 	}
-	for n := len(k.best); n < k.keys.Len(); n++ {
-		k.best = reuseNext(k.best)
-		k.best[n] = k.best[n][:0]
-	}
 	for i, row := range rows {
-		if r.offer(k, partitions[i], b, row) && !r.router.windowed() {
+		id := r.offer(p.held, partitions[i], b, row)
+		if id < 0 {
+			continue
+		}
+		if r.panes.touch(p, 0).mark(id); !r.router.windowed() {
 			r.changed.mark(partitions[i])
 		}
 	}
@@ -78,25 +77,37 @@ func (r *rank) add(b *batch.Batch, span batch.Span, rows []int32) error {
 	return r.meter.set(r.panes.bytes)
 }
 
-// offer reports whether the row is among the first so far.
-func (r *rank) offer(k *ranking, partition int32, b *batch.Batch, row int32) bool {
+// partition returns the partition of each row, adding those that are new.
+func (r *rank) partition(k *ranking, b *batch.Batch, rows []int32) ([]int32, error) {
+	partitions, err := r.keyer.assign(k.keys, b, rows)
+	for n := len(k.best); n < k.keys.Len(); n++ {
+		k.best = reuseNext(k.best)
+		k.best[n] = k.best[n][:0]
+	}
+	return partitions, err
+}
+
+// offer keeps a row if it is among the first so far, and returns its id or -1.
+func (r *rank) offer(k *ranking, partition int32, b *batch.Batch, row int32) int32 {
 	best := k.best[partition]
 	if int64(len(best)) < r.keep {
-		best = append(best, k.rows.Add(b, row))
+		id := k.rows.Add(b, row)
+		best = append(best, id)
 		if k.best[partition] = best; int64(len(best)) == r.keep {
 			for i := len(best)/2 - 1; i >= 0; i-- {
 				r.sink(&k.rows.Batch, best, i)
 			}
 		}
-		return true
+		return id
 	}
 	if r.order.compare(b, row, &k.rows.Batch, best[0]) >= 0 {
-		return false
+		return -1
 	}
 	k.rows.Remove(best[0])
-	best[0] = k.rows.Add(b, row)
+	id := k.rows.Add(b, row)
+	best[0] = id
 	r.sink(&k.rows.Batch, best, 0)
-	return true
+	return id
 }
 
 func (r *rank) sink(rows *batch.Batch, heap []int32, i int) {

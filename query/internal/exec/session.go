@@ -13,11 +13,12 @@ import (
 // sessions aggregates each key's runs of rows that are less than a gap apart.
 type sessions struct {
 	results
-	keyer  keyer
-	time   int
-	gap    batch.Time
-	closed batch.Time
-	meter  meter
+	keyer   keyer
+	time    int
+	gap     batch.Time
+	closed  batch.Time
+	meter   meter
+	tracker *tracker
 
 	keys *state.Keys
 	// ofKey lists each key's open sessions, in order of their ends.
@@ -42,11 +43,13 @@ type sessions struct {
 
 type session struct {
 	batch.Span
-	// key is -1 once the session has become part of another.
+	// key is -1 once the session has closed, or become part of another.
 	key int32
 	// least is the lowest keep rate that the session had met by the time checked.
 	least   float64
 	checked batch.Time
+	// firstEnd is the earliest end that it, or a part of it, has had since it was last stored.
+	firstEnd batch.Time
 }
 
 func (s *sessions) Push(b *batch.Batch) error {
@@ -111,7 +114,7 @@ func (s *sessions) place(b *batch.Batch, row, key int32) error {
 		to++
 	}
 	if from == to {
-		list = slices.Insert(list, from, s.start(session{Span: batch.Span{Start: t, End: t + s.gap}, key: key, least: 1, checked: t}))
+		list = slices.Insert(list, from, s.start(session{Span: batch.Span{Start: t, End: t + s.gap}, key: key, least: 1, checked: t, firstEnd: t + s.gap}))
 	} else if to > from+1 {
 		if err := s.addWaiting(); err != nil {
 			return err
@@ -145,6 +148,7 @@ func (s *sessions) absorb(into, from int32) {
 	s.states.Clear(s.other[:])
 	s.all[into].cover(s.all[from].Span)
 	s.all[into].least = min(s.all[into].least, s.all[from].least)
+	s.all[into].firstEnd = min(s.all[into].firstEnd, s.all[from].firstEnd)
 	s.all[from].key = -1
 }
 
@@ -158,6 +162,7 @@ func (s *sessions) addWaiting() error {
 		// A session that comes out has all its rows, so they stand for no others.
 		s.keyer.chunk.Weight, s.keyer.chunk.Weights = 1, nil
 	}
+	s.tracker.markAll(s.ids)
 	err := s.states.Add(s.ids, &s.keyer.chunk)
 	s.ids, s.rows = s.ids[:0], s.rows[:0]
 	return err
@@ -166,17 +171,7 @@ func (s *sessions) addWaiting() error {
 func (s *sessions) Advance(p operator.Progress) error {
 	s.closed = max(s.closed, p.Watermark)
 	for s.ends.Due(p.Watermark) {
-		for len(s.ids) < emitRows && s.ends.Due(p.Watermark) {
-			switch at, id := s.ends.Pop(); {
-			case s.all[id].key < 0:
-				s.free = append(s.free, id)
-			case s.all[id].End > at:
-				s.remember(&s.all[id], at)
-				s.ends.Push(s.all[id].End, id)
-			default:
-				s.ids = append(s.ids, id)
-			}
-		}
+		s.collect(p.Watermark, s.gate != nil)
 		if err := s.sendClosed(); err != nil {
 			return err
 		}
@@ -185,6 +180,23 @@ func (s *sessions) Advance(p operator.Progress) error {
 		}
 	}
 	return s.out.Advance(p)
+}
+
+// collect puts in ids the next sessions that end at or before limit.
+func (s *sessions) collect(limit batch.Time, rememberRates bool) {
+	for len(s.ids) < emitRows && s.ends.Due(limit) {
+		switch at, id := s.ends.Pop(); {
+		case s.all[id].key < 0:
+			s.free = append(s.free, id)
+		case s.all[id].End > at:
+			if rememberRates {
+				s.remember(id, at)
+			}
+			s.ends.Push(s.all[id].End, id)
+		default:
+			s.ids = append(s.ids, id)
+		}
+	}
 }
 
 func (s *sessions) sendClosed() error {
@@ -203,14 +215,21 @@ func (s *sessions) sendClosed() error {
 			return err
 		}
 	}
+	s.forgetClosed()
+	return nil
+}
+
+func (s *sessions) forgetClosed() {
 	s.states.Clear(s.ids)
 	for _, key := range s.keysOf(s.ids) {
 		if s.ofKey[key] = dropFirst(s.ofKey[key]); len(s.ofKey[key]) == 0 {
 			s.keys.Delete(key)
 		}
 	}
+	for _, id := range s.ids {
+		s.all[id].key = -1
+	}
 	s.free, s.ids = append(s.free, s.ids...), s.ids[:0]
-	return nil
 }
 
 func (s *sessions) keysOf(ids []int32) []int32 {

@@ -9,9 +9,10 @@ import (
 const rememberEvery = batch.Time(1024 * batch.Second)
 
 // remember notes the rates that a long session has met, before they are forgotten.
-func (s *sessions) remember(open *session, now batch.Time) {
-	if s.gate != nil && now-open.checked >= rememberEvery {
+func (s *sessions) remember(id int32, now batch.Time) {
+	if open := &s.all[id]; now-open.checked >= rememberEvery {
 		clear(s.rates)
+		s.tracker.mark(id)
 		open.least, open.checked = min(open.least, s.leastKeep(batch.Span{Start: open.Start, End: now})), now
 	}
 }

@@ -24,6 +24,10 @@ type slider struct {
 	next  int64
 	due   batch.Time
 	bytes int
+	// restored says that panes from a checkpoint have yet to enter. The windows
+	// that end at or before sent came out before it.
+	restored bool
+	sent     batch.Time
 
 	front, back stack
 	// stragglers came too late for their place at the front, or did not fit
@@ -59,7 +63,7 @@ type run struct {
 
 func newSlider(g *grid, keyTypes []batch.Type, calls *accum.Calls) *slider {
 	s := &slider{
-		grid: g, calls: calls, due: batch.MaxTime,
+		grid: g, calls: calls, due: batch.MaxTime, sent: batch.MinTime,
 		front: stack{states: calls.NewStates()}, back: stack{states: calls.NewStates()},
 		keys: state.NewKeys(keyTypes), totals: calls.NewStates(), window: calls.NewStates(),
 		keyColumns: batch.New(keyTypes).Columns,
@@ -70,13 +74,18 @@ func newSlider(g *grid, keyTypes []batch.Type, calls *accum.Calls) *slider {
 
 // advance sends every window that ends at or before the watermark.
 func (s *slider) advance(watermark batch.Time, waiting *panes[*groups], out *results) error {
+	if s.restored {
+		s.restored = false
+		waiting.reopen()
+	}
+	defer waiting.expire(watermark)
 	for {
 		if len(s.live) == 0 {
 			if !waiting.ends.Due(watermark) {
 				s.due, s.bytes = batch.MaxTime, 0
 				return nil
 			}
-			s.next = s.grid.first(waiting.ends.Next() - 1)
+			s.next = s.grid.first(max(waiting.ends.Next()-1, s.sent))
 		}
 		if s.due = s.grid.end(s.next); s.due > watermark {
 			s.measure()

@@ -20,6 +20,8 @@ type streamJoin struct {
 	sides    [2]joinSide
 	// age is how long the join has run, by the node's clock.
 	age batch.Time
+	// shrunk says that rows have expired since the last checkpoint.
+	shrunk bool
 
 	// incoming is the batch being pushed. timely is its rows that are not late,
 	// and found says which left ones have matched.
@@ -45,6 +47,11 @@ type joinSide struct {
 	ofKey [][]stamped
 	// stamps holds the key of each row.
 	stamps state.Timers[int32]
+
+	// The rest is for a durable home. identities is indexed by row.
+	tracker    *tracker
+	arrivals   int64
+	identities []identity
 }
 
 type stamped struct {
@@ -60,10 +67,10 @@ func (j *streamJoin) push(side int, b *batch.Batch) error {
 	}
 	j.sides[side].rows.Span = b.Span
 	j.lead, j.from[side], j.from[1-side] = side, &j.incoming, &j.sides[1-side].rows.Batch
-	j.matched = j.sides[left].matched
+	j.matched, j.newlyMatched = j.sides[left].matched, j.sides[left].tracker
 	if side == left && j.outer {
 		j.found = state.Extend(j.found[:0], b.Rows)
-		j.matched = j.found
+		j.matched, j.newlyMatched = j.found, nil
 	}
 	for rows := range slices.Chunk(state.Selected(b), chunkRows) {
 		rows, err := j.dropLate(side, b, rows)
@@ -219,6 +226,19 @@ func (s *joinSide) add(key int32, row stamped, matched bool) {
 	s.stamps.Push(row.stamp, key)
 	s.matched = state.Extend(s.matched, s.rows.Rows)
 	s.matched[row.row] = matched
+	if s.tracker != nil {
+		s.arrivals++
+		s.identify(row.row, identity{row.stamp, s.arrivals})
+		s.tracker.mark(row.row)
+	}
+}
+
+func (s *joinSide) remove(rows []int32) {
+	for _, row := range rows {
+		if s.rows.Remove(row); s.tracker != nil {
+			s.identities[row].number = 0
+		}
+	}
 }
 
 func (j *streamJoin) advance(side int, p operator.Progress) error {
@@ -245,6 +265,18 @@ func (j *streamJoin) expire(side int) error {
 	if !s.stamps.Due(horizon) {
 		return nil
 	}
+	j.unlink(side, horizon)
+	if err := j.sendLonely(&s.rows.Batch); err != nil {
+		return err
+	}
+	s.remove(j.expired)
+	j.shrunk = true
+	return j.charge()
+}
+
+// unlink takes the rows with stamps up to horizon from their keys, and lists them in expired.
+func (j *streamJoin) unlink(side int, horizon batch.Time) {
+	s := &j.sides[side]
 	for j.expired = j.expired[:0]; s.stamps.Due(horizon); {
 		_, key := s.stamps.Pop()
 		row := s.ofKey[key][0].row
@@ -256,11 +288,4 @@ func (j *streamJoin) expire(side int) error {
 		}
 		j.expired = append(j.expired, row)
 	}
-	if err := j.sendLonely(&s.rows.Batch); err != nil {
-		return err
-	}
-	for _, row := range j.expired {
-		s.rows.Remove(row)
-	}
-	return j.charge()
 }

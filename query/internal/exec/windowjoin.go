@@ -53,7 +53,9 @@ func (j *windowJoin) push(side int, b *batch.Batch) error {
 				return err
 			}
 		}
-		p.held.rows[side].Append(b, rows)
+		held := p.held.rows[side]
+		j.panes.touch(p, side).markRange(held.Rows, held.Rows+len(rows))
+		held.Append(b, rows)
 		j.panes.measure(p)
 		return j.meter.set(j.panes.bytes)
 	})

@@ -56,6 +56,8 @@ type Calls struct {
 	list   []call
 	layout []batch.Type
 	units  []uint64
+	// encoded holds the sets that were last exported.
+	encoded []byte
 	// The rest is scratch, for the rows that count in one call.
 	narrowed batch.Batch
 	ids      []int32
@@ -65,12 +67,12 @@ type Calls struct {
 }
 
 type call struct {
-	name        string
-	result      batch.Type
-	create      func() accumulator
-	firstColumn int
-	args        []Input
-	filter      *Input
+	name                 string
+	result               batch.Type
+	create               func() accumulator
+	firstColumn, columns int
+	args                 []Input
+	filter               *Input
 }
 
 // New prepares calls that have been resolved. It reads only their kinds and
@@ -81,6 +83,7 @@ func New(calls []plan.AggregateCall, sampling Sampling) *Calls {
 		create := func() accumulator { return newAccumulator(&p, sampling) }
 		c.list[i] = call{name: strings.ToUpper(p.Func), result: p.Type, create: create, firstColumn: len(c.layout)}
 		c.layout = append(c.layout, create().layout()...)
+		c.list[i].columns = len(c.layout) - c.list[i].firstColumn
 	}
 	return c
 }

@@ -13,6 +13,8 @@ type distinct struct {
 	function string
 	types    []batch.Type
 	encoded  []byte
+	// exported counts the members of each set that are no longer news.
+	exported []int32
 }
 
 func newDistinct(function string, t batch.Type) *distinct {
@@ -85,18 +87,21 @@ func (d *distinct) save(ids []int32, columns []*batch.Vector) error {
 func (d *distinct) load(ids []int32, columns []*batch.Vector, rows []int32) error {
 	for i, id := range ids {
 		r := wire.NewReader(state.Bytes(columns[0].Texts[rows[i]]))
-		for r.Len() > 0 {
-			if d.types[0].InTexts() {
-				d.insert(id, scalar{text: state.View(r.Take(r.Count()))})
-			} else {
-				d.insert(id, scalar{number: r.Int()})
-			}
-		}
-		if r.Err() != nil {
+		if d.insertAll(r, id); r.Err() != nil {
 			return errBadState
 		}
 	}
 	return nil
+}
+
+func (d *distinct) insertAll(r *wire.Reader, id int32) {
+	for r.Len() > 0 {
+		if d.types[0].InTexts() {
+			d.insert(id, scalar{text: state.View(r.Take(r.Count()))})
+		} else {
+			d.insert(id, scalar{number: r.Int()})
+		}
+	}
 }
 
 func (d *distinct) result(ids []int32, out *batch.Vector) error {

@@ -26,6 +26,8 @@ type keyedSample struct {
 	// keys numbers the hashes of the keys, and so indexes clusters.
 	keys     *state.Keys
 	clusters []sic.Cluster
+	// exported holds the clusters that have not changed since they last were.
+	exported state.Bits
 	// loners counts the rows that were sampled by themselves.
 	loners   int64
 	overflow bool
@@ -44,15 +46,22 @@ func (s *keyedSample) bytes() int {
 
 func (s *keyedSample) join(hash int64, c sic.Cluster) {
 	if s.overflow = s.overflow || len(s.clusters) == maxSampledKeys; s.overflow {
-		s.keys, s.clusters = nil, nil
+		s.keys, s.clusters, s.exported = nil, nil, nil
 		return
 	}
+	key := s.cluster(hash)
+	s.Join(&s.clusters[key], c)
+	s.exported.Remove(key)
+}
+
+// cluster returns the index of a key's cluster, which is empty if it is new.
+func (s *keyedSample) cluster(hash int64) int32 {
 	if s.keys == nil {
 		s.keys = state.NewKeys([]batch.Type{batch.Int})
 	}
 	key := s.keys.Number(hash)
 	s.clusters = state.Extend(s.clusters, s.keys.Len())
-	s.Join(&s.clusters[key], c)
+	return key
 }
 
 func (m *keyedMargin) valueAt(args []state.Operand, i int) float64 {

@@ -1,0 +1,6 @@
+package exec
+
+import "github.com/weir-stream/weir/internal/operator"
+
+// SweepSlowly makes a little state take as many deltas to rewrite as a lot does.
+func SweepSlowly(s operator.State) { s.(*chain).small = 1 }
