@@ -151,6 +151,7 @@ func (d dialect) layout(name string, spec *Spec) *layout {
 	if !s.headless {
 		s.names = d.names()
 	}
+	s.frameRows(0)
 	s.bind()
 	return s.layout
 }
