@@ -145,34 +145,34 @@ func (r *logReader) Next(now batch.Time, block *Block) (Status, error) {
 		return Ended, err
 	}
 	r.settle()
-	block.chunk.Reset()
-	block.parts, block.runs, block.Rows, block.CanWait = nil, block.runs[:0], 0, false
-	most, clock := block.limit(r.blockRows), r.input.clock()
+	held, most, clock := 0, block.limit(r.blockRows), r.input.clock()
 	// An error or a jump that ends the block is met again by the next call.
-	for block.Rows < most && r.fill() == nil && len(r.queue) > 0 {
+	for held < most && r.fill() == nil && len(r.queue) > 0 {
 		first := r.queue[0]
 		number, arrived := max(r.next, first.first()), first.end.arrived
 		// Rows from before the clock was set back are not made to wait for it.
 		if arrived > now && arrived <= clock {
 			break
 		}
-		if block.Rows == 0 {
-			block.First = number
+		if held == 0 {
+			block.chunk.Reset()
+			block.First, block.CanWait, block.parts, block.runs = number, false, nil, block.runs[:0]
 		} else if number != r.next || r.passed.row > r.at || arrived.Floor(batch.Second) != block.runs[0].arrived.Floor(batch.Second) {
 			break
 		}
-		rows := r.joiner.Append(&block.chunk, &first.Run, r.used, most-block.Rows, number+1)
+		rows := r.joiner.Append(&block.chunk, &first.Run, r.used, most-held, number+1)
 		if rows == 0 {
 			break
 		}
 		r.take(rows)
-		block.Rows += rows
-		block.runs = append(block.runs, run{block.Rows, arrived})
+		held += rows
+		block.runs = append(block.runs, run{held, arrived})
 	}
-	if block.Rows == 0 {
+	if held == 0 {
 		return Idle, nil
 	}
-	r.done.Add(int64(block.Rows))
+	block.Rows = held
+	r.done.Add(int64(held))
 	return Framed, nil
 }
 
