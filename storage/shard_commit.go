@@ -68,6 +68,7 @@ type turn struct {
 	shard   *Shard
 	queue   []*commit
 	closing bool
+	staged  []*commit // those whose values this group writes
 
 	plan    *plan
 	aside   func() error
@@ -80,7 +81,6 @@ type group struct {
 	turns      []*turn
 	free       int64
 	cost       int
-	staged     []*commit
 	valueBytes int64
 	valueErr   error
 }
@@ -103,10 +103,7 @@ func (g *group) run() {
 				g.cost += t.plan.cost + writeOverhead
 			}
 		}
-		if err := g.syncValues(); err != nil {
-			g.abandon(err, nil)
-			return nil
-		}
+		g.syncValues()
 		return g.land()
 	})
 	switch {
@@ -161,10 +158,10 @@ func (g *group) prepare(t *turn, txn *badger.Txn) error {
 		return nil
 	default:
 		var err error
-		if p, err = g.planWhole(sh, txn, t.queue); err != nil {
+		if p, err = g.planWhole(t, txn, t.queue); err != nil {
 			return err
 		}
-		if p.finished == 0 && g.valueErr == nil {
+		if p.finished == 0 {
 			t.aside = func() error { return sh.stageAside(first, true) }
 			return nil
 		}
@@ -177,13 +174,13 @@ func (g *group) prepare(t *turn, txn *badger.Txn) error {
 }
 
 // planWhole plans the first commits of a queue that fit whole.
-func (g *group) planWhole(sh *Shard, txn *badger.Txn, queue []*commit) (*plan, error) {
-	p, start := sh.newPlan(txn), g.valueBytes
+func (g *group) planWhole(t *turn, txn *badger.Txn, queue []*commit) (*plan, error) {
+	p, start := t.shard.newPlan(txn), g.valueBytes
 	for i, c := range queue {
 		if i > 0 && (c.invalid != nil || c.late || p.cost+int(min(c.smallBytes, maxPlan)) >= maxPlan || g.store.roomFor(c, g.free) != nil) {
 			break
 		}
-		if !c.staged() && (g.valueBytes-start+c.largeBytes > maxGroupValues || !g.stage(c)) {
+		if !c.staged() && (g.valueBytes-start+c.largeBytes > maxGroupValues || !g.stage(t, c)) {
 			break
 		}
 		next, err := p.apply(c, 0)
@@ -191,26 +188,27 @@ func (g *group) planWhole(sh *Shard, txn *badger.Txn, queue []*commit) (*plan, e
 			return nil, err
 		}
 		if next < len(c.batch) {
-			return g.planWhole(sh, txn, queue[:i])
+			return g.planWhole(t, txn, queue[:i])
 		}
 		p.finished++
 	}
 	return p, nil
 }
 
-func (g *group) stage(c *commit) bool {
+func (g *group) stage(t *turn, c *commit) bool {
+	t.staged, g.valueBytes = append(t.staged, c), g.valueBytes+c.largeBytes
 	values := g.store.values
 	if g.valueErr == nil && values.shared == nil {
 		values.shared, g.valueErr = values.create()
 	}
 	if g.valueErr == nil {
-		g.staged, g.valueBytes = append(g.staged, c), g.valueBytes+c.largeBytes
 		g.valueErr = c.stage(values.shared, func() error { return nil })
 	}
 	return g.valueErr == nil
 }
 
-func (g *group) syncValues() error {
+// syncValues makes the shards with large values wait, if those cannot be written.
+func (g *group) syncValues() {
 	values := g.store.values
 	if g.valueErr == nil {
 		g.valueErr = values.shared.sync()
@@ -218,13 +216,14 @@ func (g *group) syncValues() error {
 	if g.valueErr != nil || values.shared != nil && values.shared.end >= valueFileSize {
 		values.closeShared()
 	}
-	if g.valueErr == nil {
-		return nil
+	for _, t := range g.turns {
+		if g.valueErr != nil && len(t.staged) > 0 && t.failure == nil {
+			t.plan, t.aside, t.trouble = nil, nil, g.store.unwritable(g.valueErr)
+			for _, c := range t.staged {
+				c.unstage(values)
+			}
+		}
 	}
-	for _, c := range g.staged {
-		c.unstage(values)
-	}
-	return g.store.unwritable(g.valueErr)
 }
 
 // abandon makes the shards that were to be written wait, or fail.

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"reflect"
+	"sync"
 	"testing"
 
 	"github.com/weir-stream/weir/internal/shard"
@@ -173,4 +174,33 @@ func bytesOf(t testing.TB, r shard.Reader) (total int) {
 		return true
 	}))
 	return total
+}
+
+func TestABadCommitFailsThoseAfterIt(t *testing.T) {
+	f := newFolder(t)
+	sh, good := f.shard("a"), put([]byte("k"), nil)
+	first, bad, after := begin(sh, good), begin(sh, put(make([]byte, maxShardKey+1), nil)), begin(sh, good)
+	check(t, <-first)
+	wantError(t, <-bad, "a key has 257 bytes")
+	wantError(t, <-after, "a key has 257 bytes")
+	other := f.shard("b")
+	check(t, <-begin(other, good))
+	check(t, f.Close())
+	if _, _, err := other.Get(good.Key); !errors.Is(err, shard.ErrClosed) || !errors.Is(<-begin(other, good), shard.ErrClosed) {
+		t.Errorf("after Close: %v", err)
+	}
+}
+
+// BenchmarkGroup is one second of 300 shards that each append to a log and trim it.
+func BenchmarkGroup(b *testing.B) {
+	f, value := newFolder(b), filled(1, 60)
+	var group sync.WaitGroup
+	for n := uint64(10); b.Loop(); n++ {
+		for i := range 300 {
+			group.Add(1)
+			f.shard(fmt.Sprint(i)).Commit(shard.Batch{put(shard.Key('r', n), value), put([]byte("s"), value), cut(shard.Key('r'), shard.Key('r', n-5))},
+				func(error) { group.Done() })
+		}
+		group.Wait()
+	}
 }
