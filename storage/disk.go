@@ -20,6 +20,10 @@ import (
 //   - below the floor, what is left goes on for as long as it fits in the
 //     write-ahead log, whose blocks are allocated beforehand;
 //   - the ballast is given up, for one more log, or to stop or start.
+//
+// Badger's tables cannot be allocated beforehand. If another program takes the
+// whole floor in the moment when one is being written, the process still dies,
+// though it loses nothing.
 const (
 	baseFloor    = 40 << 20
 	commitMargin = 16 << 20
@@ -101,9 +105,21 @@ func (s *Store) layBallast() {
 		}
 		free += min(info.Size(), math.MaxInt64-free)
 	}
-	if s.wal.ballasted = free-size >= s.disk.forInput(total); !s.wal.ballasted {
-		return
+	if s.wal.ballasted = free-size >= s.disk.forInput(total); s.wal.ballasted {
+		s.setAside(size)
 	}
+}
+
+// keepForRestart makes a ballast of what is left of the last one.
+func (s *Store) keepForRestart() {
+	if _, err := os.Stat(filepath.Join(s.dir, ballastFile)); err != nil {
+		free, _ := s.space()
+		s.setAside(min(free-1<<20, s.disk.floor()))
+	}
+}
+
+func (s *Store) setAside(size int64) {
+	path := filepath.Join(s.dir, ballastFile)
 	if f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
 		err = allocate(f, size)
 		if err == nil {

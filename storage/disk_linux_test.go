@@ -134,6 +134,11 @@ func TestAnotherProgramFillsTheDisk(t *testing.T) {
 	undoMore()
 	check(t, f.Close())
 	undoMore = hog(t, disk)
+	f.restart()
+	check(t, f.Close())
+	undoMore()
+	check(t, os.Remove(filepath.Join(f.dir, ballastFile)))
+	undoMore = hog(t, disk)
 	if _, err := Open(f.dir, nil); !errors.Is(err, shard.ErrFull) {
 		t.Fatalf("opening gave %v", err)
 	}
@@ -163,7 +168,7 @@ func TestSpaceComesBack(t *testing.T) {
 	f := openFolder(t, filepath.Join(disk, "data"))
 	values := filepath.Join(f.dir, "values")
 	// Each log passes more through than the disk could take, and the keeper has a value in every file.
-	for _, size := range []int{500_000, 5000} {
+	for _, size := range []int{500_000, 4000} {
 		value, each := filled(1, size), uint64(500_000/size)
 		for n := range uint64(300) {
 			b := shard.Batch{cut(shard.Key('b'), shard.Key('b', max(n, 40)-40))}

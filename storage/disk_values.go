@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	largeValue    = 8 << 10 // the least that goes to a value file
+	largeValue    = 4 << 10 // the least that goes to a value file
 	valueAlign    = 4 << 10
 	valueFileSize = 64 << 20 // when the shared file gives way to a new one
 	syncEvery     = 4 << 20  // keeps one sync from holding up the disk for long

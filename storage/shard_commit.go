@@ -17,6 +17,8 @@ const (
 	// maxGroupValues is how much of large values one shard, or a group before it, may add to a sync.
 	maxGroupValues = 2 << 20
 	retryEvery     = 250 * time.Millisecond
+	// linger gathers a burst of small commits, since a group costs as much CPU as a dozen of them.
+	linger = 2 * time.Millisecond
 )
 
 // The committer is one goroutine, which runs only while shards are ready. Each
@@ -59,7 +61,9 @@ func (s *Store) commitGroups() {
 		}
 		set.mu.Unlock()
 		g := group{store: s}
-		g.run()
+		if g.run(); len(g.turns) > 1 && g.cost < maxPlan && g.valueBytes == 0 {
+			time.Sleep(linger)
+		}
 	}
 }
 

@@ -21,7 +21,7 @@ type ledger struct {
 	keys, size int
 }
 
-var ledgers = []ledger{{"small", 2, 20}, {"wide", 20, 7000}, {"large", 2, 100_000}, {"many", 3000, 10}, {"huge", 2, 2 << 20}}
+var ledgers = []ledger{{"small", 2, 20}, {"wide", 40, 4000}, {"large", 2, 100_000}, {"many", 3000, 10}, {"huge", 2, 2 << 20}}
 
 func (l ledger) batch(n uint64) (b shard.Batch) {
 	b.DeleteRange(shard.Key('b'), shard.Key('b', n))

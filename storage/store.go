@@ -49,7 +49,8 @@ const (
 	maxTransaction = 1100 << 10
 )
 
-// Store is an open data folder. One process at a time can hold it.
+// Store is an open data folder. One process at a time can hold it. Beside Badger
+// it has the shards' large values, a mark of the last commit, and a ballast.
 type Store struct {
 	dir    string
 	db     *badger.DB
@@ -172,6 +173,7 @@ func (s *Store) release() (err error) {
 		// Badger writes its memtable out as it closes, and would die of a full disk.
 		if err = s.makeRoom(s.disk.toSettle(1)); err == nil {
 			err = s.db.Close()
+			s.keepForRestart()
 		} else {
 			err = fmt.Errorf("nothing is lost, but the folder stays locked until this process ends: %w", err)
 		}
