@@ -61,8 +61,12 @@ func TestDamageIsNeverSilent(t *testing.T) {
 	f.restart()
 	write(20)
 	older := image(t, f.dir)
-	f.restart()
+	f = openFolder(t, restore(t, older, "", nil))
 	write(40)
+	await(func() bool { // Until the old log is a table, files come and go.
+		_, err := os.Stat(f.walPath(1))
+		return err != nil
+	})
 	want, files := listing(t, f.shard("a"), nil, afterAllKeys), image(t, f.dir)
 	// Two logs and a table, as when a crash comes before a log has become a table.
 	for name := range files {
@@ -70,7 +74,6 @@ func TestDamageIsNeverSilent(t *testing.T) {
 			delete(files, name)
 		}
 	}
-	files["badger/00002.mem"] = files["badger/00001.mem"]
 	files["badger/00001.mem"], files["badger/MANIFEST"] = older["badger/00001.mem"], older["badger/MANIFEST"]
 
 	read := func(dir string) (got []string, err error) {

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/weir-stream/weir/internal/shard"
 	"github.com/weir-stream/weir/internal/testenv"
@@ -49,12 +48,6 @@ func hog(t *testing.T, disk string) (undo func()) {
 		t.Fatal(err)
 	}
 	return func() { check(t, errors.Join(f.Close(), os.Remove(f.Name()))) }
-}
-
-func await(condition func() bool) {
-	for !condition() {
-		time.Sleep(5 * time.Millisecond)
-	}
 }
 
 func TestOwnDataFillsTheDisk(t *testing.T) {

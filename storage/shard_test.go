@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/weir-stream/weir/internal/shard"
 	"github.com/weir-stream/weir/internal/shard/shardtest"
@@ -60,6 +61,12 @@ func begin(sh shard.Shard, b ...shard.Write) <-chan error {
 	return done
 }
 
+func await(condition func() bool) {
+	for !condition() {
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
 func put(key, value []byte) shard.Write { return shard.Write{Key: key, Value: value} }
 
 func cut(from, until []byte) shard.Write {
@@ -73,7 +80,7 @@ func filled(seed uint64, size int) []byte {
 func listing(t testing.TB, r shard.Reader, from, until []byte) (lines []string) {
 	t.Helper()
 	check(t, r.Scan(from, until, func(key, value []byte) bool {
-		lines = append(lines, fmt.Sprint(key, len(value), crc32.Checksum(value, castagnoli)))
+		lines = append(lines, fmt.Sprintf("%q %d %d", key, len(value), crc32.Checksum(value, castagnoli)))
 		return true
 	}))
 	return lines
@@ -134,7 +141,7 @@ func TestShardsMatchTheModel(t *testing.T) {
 		}
 		var digest []string
 		check(t, snapshot.Digest(func(key []byte, size int, sum uint32) bool {
-			digest = append(digest, fmt.Sprint(key, size, sum))
+			digest = append(digest, fmt.Sprintf("%q %d %d", key, size, sum))
 			return true
 		}))
 		if !reflect.DeepEqual(digest, old) || !reflect.DeepEqual(listing(t, snapshot, nil, afterAllKeys), old) {
@@ -154,7 +161,7 @@ func TestShardsMatchTheModel(t *testing.T) {
 				check(t, err)
 				last, err := reader.Last(from, until)
 				check(t, err)
-				return fmt.Sprint(crc32.ChecksumIEEE(value), found, last, listing(t, reader, from, until))
+				return fmt.Sprintf("%d %v %q %v", crc32.ChecksumIEEE(value), found, last, listing(t, reader, from, until))
 			}
 			if got, want := read(sh), read(model); got != want {
 				t.Fatalf("round %d, from %q until %q: got %.300s, want %.300s", round, from, until, got, want)
