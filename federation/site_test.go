@@ -64,7 +64,7 @@ func newSite(t testing.TB, name string) *testSite {
 	must(t, err)
 	id, err := NodeID(s.store)
 	must(t, err)
-	s.catalog, err = storage.OpenCatalog(t.Context(), s.store, id)
+	s.catalog, err = storage.OpenCatalog(t.Context(), s.store, storage.CatalogConfig{Node: id})
 	must(t, err)
 	t.Cleanup(func() {
 		s.stop()

@@ -102,7 +102,7 @@ func (n *Node) startSite(ctx context.Context, store *storage.Store) (*site.Site,
 		return nil, nil, err
 	}
 	n.onClose(stopTracing)
-	catalog, err := storage.OpenCatalog(ctx, store, id)
+	catalog, err := storage.OpenCatalog(ctx, store, storage.CatalogConfig{Node: id})
 	if err != nil {
 		return nil, nil, err
 	}

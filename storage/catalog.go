@@ -7,8 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"slices"
-	"time"
+	"sync"
 
 	"github.com/hashicorp/raft"
 )
@@ -21,7 +22,15 @@ const (
 	snapshotBytes    = 16 << 20
 	// trailingCommands stay in the log after a snapshot, for slow followers.
 	trailingCommands = 16
-	electionTimeout  = time.Second
+)
+
+var (
+	// ErrConflict is the failure of a Change with Check. Nothing was changed.
+	ErrConflict = errors.New("it was changed in the meantime")
+	// ErrNoLeader is the failure to reach a majority of the site's voters in time.
+	ErrNoLeader = errors.New("this node cannot reach a leader with a majority of the site's voting nodes")
+
+	errClosed = errors.New("the catalog is closed")
 )
 
 // Kind is a namespace of entries. Each user of a catalog declares its own.
@@ -38,158 +47,100 @@ type Entry struct {
 type Change struct {
 	Entry
 	Delete bool
+	// Check makes this a condition instead: before the Apply, the entry must
+	// have exactly Value or, with Delete, be absent.
+	Check bool
 }
 
 // Catalog is a site's replicated dictionary. It is held whole in memory, and a
-// read sees every Apply that has returned on this node.
+// read sees every Apply and Sync that has returned on this node.
 type Catalog struct {
+	id    string
 	raft  *raft.Raft
 	state *state
+	disk  *raftDisk
+	links *links
+	peers *transport
 	log   *slog.Logger
+
+	// life ends at Close, which waits for the tasks.
+	life  context.Context
+	end   context.CancelFunc
+	tasks sync.WaitGroup
+
+	// reshaping is held through a change of nodes, and shortening through a snapshot.
+	reshaping  chan struct{}
+	shortening sync.Mutex
 }
 
-// OpenCatalog opens the catalog in s, or starts one whose only voter is nodeID.
-// It returns once this node leads and has applied its log.
-func OpenCatalog(ctx context.Context, s *Store, nodeID string) (*Catalog, error) {
-	c := &Catalog{state: &state{entries: map[Kind]map[string][]byte{}}, log: s.log}
-	err := c.start(s, raft.ServerID(nodeID))
-	if err == nil {
-		if err = c.lead(ctx, raft.ServerID(nodeID)); err != nil {
-			err = errors.Join(err, c.Close())
-		}
-	}
-	if _, unreadable := c.state.status(); unreadable != nil {
-		err = errors.Join(unreadable, c.Close())
-	}
-	if err != nil {
-		return nil, fmt.Errorf("open the catalog in %s: %w", s.dir, err)
-	}
-	return c, nil
-}
-
-// newTransport returns the way to the site's other voters, of which there are none.
-func newTransport(id raft.ServerID) raft.Transport {
-	_, transport := raft.NewInmemTransport(raft.ServerAddress(id))
-	return transport
-}
-
-func (c *Catalog) start(s *Store, id raft.ServerID) error {
-	config := raft.DefaultConfig()
-	config.LocalID = id
-	config.LogOutput, config.LogLevel = raftLog{s.log}, "ERROR"
-	// lead shortens these.
-	config.HeartbeatTimeout, config.ElectionTimeout = 2*electionTimeout, 2*electionTimeout
-	config.SnapshotThreshold, config.SnapshotInterval = snapshotCommands, 30*time.Second
-	config.TrailingLogs = trailingCommands
-
-	// Only the newest snapshot is of use: the log does not reach back to an older one.
-	snapshots, err := raft.NewFileSnapshotStore(s.dir, 1, raftLog{s.log})
-	if err != nil {
-		return err
-	}
-	store, transport := raftStore{s}, newTransport(id)
-	if err := bootstrap(config, store, snapshots, transport); err != nil {
-		return err
-	}
-	if err := checkReach(store, snapshots); err != nil {
-		return err
-	}
-	c.raft, err = raft.NewRaft(config, c.state, store, store, snapshots, transport)
-	return err
-}
-
-// bootstrap starts a one-voter group, unless there is a log already.
-func bootstrap(config *raft.Config, store raftStore, snapshots raft.SnapshotStore, transport raft.Transport) error {
-	if last, err := store.LastIndex(); err != nil || last > 0 {
-		return err
-	}
-	// Raft writes the term and then the log. A crash between the two must not
-	// leave a group without voters.
-	if err := store.SetUint64([]byte("CurrentTerm"), 0); err != nil {
-		return err
-	}
-	voters := raft.Configuration{Servers: []raft.Server{{ID: config.LocalID, Address: transport.LocalAddr()}}}
-	return raft.BootstrapCluster(config, store, store, snapshots, transport, voters)
-}
-
-// checkReach refuses a log whose start no snapshot covers, on which Raft would panic.
-func checkReach(store raftStore, snapshots raft.SnapshotStore) error {
-	first, err := store.FirstIndex()
-	if err != nil {
-		return err
-	}
-	kept, err := snapshots.List()
-	if err != nil {
-		return err
-	}
-	if first > 1 && (len(kept) == 0 || kept[0].Index+1 < first) {
-		return errors.New("its snapshot is missing: restore the whole folder from a copy")
-	}
-	return nil
-}
-
-func (c *Catalog) lead(ctx context.Context, id raft.ServerID) error {
-	voters := c.raft.GetConfiguration()
-	if err := voters.Error(); err != nil {
-		return err
-	}
-	if !slices.ContainsFunc(voters.Configuration().Servers, func(s raft.Server) bool { return s.ID == id }) {
-		return errors.New("it belongs to another node: choose another folder with --data")
-	}
-	// A follower whose timeout is shortened checks it at once. That spares a
-	// lone voter the wait for a leader that cannot exist.
-	config := c.raft.ReloadableConfig()
-	config.HeartbeatTimeout, config.ElectionTimeout = electionTimeout, electionTimeout
-	if err := c.raft.ReloadConfig(config); err != nil {
-		return err
-	}
-	for !c.Leader() {
-		select {
-		case <-c.raft.LeaderCh():
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return c.raft.Barrier(0).Error()
-}
-
-// Apply makes changes in order, all or none, and returns when they are on disk.
-// Together they may take 32 MiB. Once they are under way, the end of ctx does
-// not stop them, and Apply waits for the outcome.
+// Apply makes changes in order, all or none and never twice. It works on any
+// node, and returns when they are on a majority's disks and can be read here.
+// Together they may take 32 MiB.
+//
+// After 10 s without a majority, or at the end of ctx, it fails with
+// ErrNoLeader, and the message says whether the changes may yet be made. On a
+// site's only voter, the end of ctx does not stop changes that are under way.
 func (c *Catalog) Apply(ctx context.Context, changes ...Change) error {
 	if err := ctx.Err(); err != nil || len(changes) == 0 {
 		return err
 	}
-	command := encodeCommand(changes)
-	if len(command) > maxCommand {
+	at, _ := c.state.status()
+	id := rand.Uint64() | 1
+	data := command{id, at.index, changes}.encode()
+	if len(data) > maxCommand {
 		return fmt.Errorf("the change takes %d bytes, and the catalog accepts %d MiB at once: make it in smaller parts",
-			len(command), maxCommand>>20)
+			len(data), maxCommand>>20)
 	}
-	future := c.raft.Apply(command, 0)
-	err := future.Error()
-	if err == nil {
-		err, _ = future.Response().(error)
+	if err := c.disk.room(); err != nil {
+		return fmt.Errorf("write to the catalog: %w", err)
 	}
+	answer, err := c.submit(ctx, request{op: opApply, id: id, body: data})
 	if err != nil {
 		return fmt.Errorf("write to the catalog: %w", err)
 	}
-	if logged, _ := c.state.status(); logged > snapshotBytes {
-		if err := c.raft.Snapshot().Error(); err != nil {
-			c.log.Warn("cannot shorten the catalog's log", "error", err)
-		}
+	if n := answer.conflict; n > 0 && n <= uint64(len(changes)) {
+		return fmt.Errorf("%s %s: %w", changes[n-1].Kind, changes[n-1].Name, ErrConflict)
+	}
+	c.shorten()
+	return nil
+}
+
+// Sync returns once reads here see every Apply that had returned on any node.
+// It fails as Apply does. Only the first Sync after an election may write to disk.
+func (c *Catalog) Sync(ctx context.Context) error {
+	if _, err := c.submit(ctx, request{op: opSync}); err != nil {
+		return fmt.Errorf("read the catalog: %w", err)
 	}
 	return nil
 }
 
+func (c *Catalog) shorten() {
+	c.shortening.Lock()
+	defer c.shortening.Unlock()
+	if !c.state.wantsSnapshot() {
+		return
+	}
+	if err := c.raft.Snapshot().Error(); err != nil && c.life.Err() == nil {
+		c.log.Warn("cannot shorten the catalog's log", "error", err)
+	}
+}
+
 // List returns copies of the entries of one kind, by name.
-func (c *Catalog) List(kind Kind) []Entry {
+func (c *Catalog) List(kind Kind) []Entry { return c.ListTogether(kind) }
+
+// ListTogether returns the List of each kind in turn, all as of one moment.
+func (c *Catalog) ListTogether(kinds ...Kind) []Entry {
 	c.state.mu.RLock()
 	defer c.state.mu.RUnlock()
-	entries := make([]Entry, 0, len(c.state.entries[kind]))
-	for name, value := range c.state.entries[kind] {
-		entries = append(entries, Entry{kind, name, bytes.Clone(value)})
+	entries := []Entry{}
+	for _, kind := range kinds {
+		start := len(entries)
+		entries = slices.Grow(entries, len(c.state.entries[kind]))
+		for name, value := range c.state.entries[kind] {
+			entries = append(entries, Entry{kind, name, bytes.Clone(value)})
+		}
+		slices.SortFunc(entries[start:], func(a, b Entry) int { return cmp.Compare(a.Name, b.Name) })
 	}
-	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Compare(a.Name, b.Name) })
 	return entries
 }
 
@@ -201,13 +152,35 @@ func (c *Catalog) Get(kind Kind, name string) ([]byte, bool) {
 	return bytes.Clone(value), ok
 }
 
-// Leader reports whether this node leads its site.
-func (c *Catalog) Leader() bool { return c.raft.State() == raft.Leader }
+// Changed returns a channel that is closed at the next change of entries, nodes
+// or leader. Call it before reading, so as to miss none.
+func (c *Catalog) Changed() <-chan struct{} { return c.state.changed.wait() }
 
-// Close stops the catalog. Reads go on giving its last contents.
+// Version grows whenever an entry of the kind changes. It means nothing to
+// another node, or after a restart.
+func (c *Catalog) Version(kind Kind) uint64 {
+	c.state.mu.RLock()
+	defer c.state.mu.RUnlock()
+	return c.state.versions[kind]
+}
+
+// Leader returns the ID of the node that this one takes to lead the site, or "".
+// Two nodes may briefly each name themselves: guard a leader's writes with Check.
+func (c *Catalog) Leader() string {
+	_, id := c.raft.LeaderWithID()
+	return string(id)
+}
+
+// Close stops the catalog and closes its Siblings. Reads go on giving its last contents.
 func (c *Catalog) Close() error {
-	if c.raft == nil {
-		return nil
+	c.end()
+	// The network goes first: the disk may now drop a write, which no one must hear of.
+	c.links.close()
+	c.disk.close()
+	var err error
+	if c.raft != nil {
+		err = c.raft.Shutdown().Error()
 	}
-	return c.raft.Shutdown().Error()
+	c.tasks.Wait()
+	return errors.Join(err, c.peers.Close())
 }

@@ -2,68 +2,87 @@ package storage
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/weir-stream/weir/internal/wire"
 )
 
-// commandVersion starts every command. A snapshot is the one command that
-// builds the whole catalog from nothing.
-const commandVersion = 1
+// maxOutcomes is how many commands the state remembers, so as to apply none twice.
+const maxOutcomes = 4096
 
-var errNewerCommand = errors.New("it was written by a newer weir: upgrade weir, or choose another folder with --data")
+var errForgotten = errors.New("this node is too far behind its site to tell whether the change was made: check, and try again")
 
-func encodeCommand(changes []Change) []byte {
-	data := wire.AppendUint([]byte{commandVersion}, uint64(len(changes)))
-	for _, change := range changes {
-		data = wire.AppendText(wire.AppendText(data, string(change.Kind)), change.Name)
-		if data = wire.AppendBool(data, change.Delete); !change.Delete {
-			data = append(wire.AppendUint(data, uint64(len(change.Value))), change.Value...)
-		}
-	}
-	return data
+// signal wakes all who wait for something to happen again.
+type signal struct {
+	mu   sync.Mutex
+	next chan struct{}
 }
 
-func decodeCommand(data []byte) ([]Change, error) {
-	r := wire.NewReader(data)
-	switch version := r.Byte(); {
-	case version > commandVersion:
-		return nil, errNewerCommand
-	case version == 0:
-		r.Fail()
+func (s *signal) wait() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.next == nil {
+		s.next = make(chan struct{})
 	}
-	var changes []Change
-	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-		change := Change{Entry: Entry{Kind: Kind(r.Text()), Name: r.Text()}, Delete: r.Bool()}
-		if !change.Delete {
-			// A copy, so that one small entry does not pin a large command.
-			change.Value = bytes.Clone(r.Take(r.Count()))
-		}
-		changes = append(changes, change)
+	return s.next
+}
+
+func (s *signal) raise() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.next != nil {
+		close(s.next)
+		s.next = nil
 	}
-	if r.Len() > 0 {
-		r.Fail()
-	}
-	return changes, r.Err()
+}
+
+// progress says how far a state has come in the log.
+type progress struct {
+	// index is that of the last command or list of nodes, and term that of the last command.
+	index, term uint64
+	nodesIndex  uint64
+	// forgotten is the index of the last command whose outcome was dropped.
+	forgotten uint64
+}
+
+// outcome is what became of the first copy of a command.
+type outcome struct {
+	id, index uint64
+	// conflict is the position, from 1, of the check that failed, or 0.
+	conflict uint64
 }
 
 // state is the catalog's Raft state machine. Its values are never modified.
 type state struct {
-	mu      sync.RWMutex
-	entries map[Kind]map[string][]byte
+	// advanced follows every step, and changed those that a reader could notice.
+	advanced, changed signal
+
+	mu sync.RWMutex
+	progress
+	entries  map[Kind]map[string][]byte
+	versions map[Kind]uint64
+	nodes    []Node
+	outcomes []outcome // oldest first
+	byID     map[uint64]outcome
 	// logged counts the bytes of the commands since the last snapshot.
 	logged int
 	// err is set by a command that could not be read. None is applied after it.
 	err error
 }
 
+func newState() *state {
+	return &state{entries: map[Kind]map[string][]byte{}, versions: map[Kind]uint64{}, byID: map[uint64]outcome{}}
+}
+
+// Apply returns an outcome or an error.
 func (s *state) Apply(entry *raft.Log) any {
-	changes, err := decodeCommand(entry.Data)
+	c, err := decodeCommand(entry.Data)
+	defer s.advanced.raise()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err == nil && err != nil {
@@ -72,41 +91,107 @@ func (s *state) Apply(entry *raft.Log) any {
 	if s.err != nil {
 		return s.err
 	}
+	s.index, s.term = entry.Index, entry.Term
 	s.logged += len(entry.Data)
-	s.change(changes)
-	return nil
+	if first, ok := s.byID[c.id]; ok {
+		return first
+	}
+	if c.id != 0 && c.after < s.forgotten {
+		return errForgotten
+	}
+	o := outcome{c.id, entry.Index, uint64(slices.IndexFunc(c.changes, s.conflicts) + 1)}
+	if o.conflict == 0 && s.change(c.changes) {
+		s.changed.raise()
+	}
+	if c.id != 0 {
+		s.remember(o)
+	}
+	return o
 }
 
-func (s *state) change(changes []Change) {
+func (s *state) conflicts(change Change) bool {
+	if !change.Check {
+		return false
+	}
+	value, exists := s.entries[change.Kind][change.Name]
+	return exists == change.Delete || exists && !bytes.Equal(value, change.Value)
+}
+
+func (s *state) change(changes []Change) (changed bool) {
 	for _, change := range changes {
-		if change.Delete {
-			delete(s.entries[change.Kind], change.Name)
+		old, exists := s.entries[change.Kind][change.Name]
+		switch {
+		case change.Check, change.Delete && !exists, !change.Delete && exists && bytes.Equal(old, change.Value):
 			continue
+		case change.Delete:
+			delete(s.entries[change.Kind], change.Name)
+		case s.entries[change.Kind] == nil:
+			s.entries[change.Kind] = map[string][]byte{change.Name: change.Value}
+		default:
+			s.entries[change.Kind][change.Name] = change.Value
 		}
-		if s.entries[change.Kind] == nil {
-			s.entries[change.Kind] = map[string][]byte{}
-		}
-		s.entries[change.Kind][change.Name] = change.Value
+		s.versions[change.Kind]++
+		changed = true
+	}
+	return changed
+}
+
+func (s *state) remember(o outcome) {
+	s.outcomes, s.byID[o.id] = append(s.outcomes, o), o
+	if len(s.outcomes) > maxOutcomes {
+		delete(s.byID, s.outcomes[0].id)
+		s.forgotten, s.outcomes = s.outcomes[0].index, s.outcomes[1:]
 	}
 }
 
-func (s *state) status() (logged int, err error) {
+func (s *state) StoreConfiguration(index uint64, configuration raft.Configuration) {
+	defer s.advanced.raise()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err == nil {
+		s.index, s.nodesIndex, s.nodes = index, index, nodesOf(configuration)
+		s.changed.raise()
+	}
+}
+
+func nodesOf(configuration raft.Configuration) (nodes []Node) {
+	for _, server := range configuration.Servers {
+		nodes = append(nodes, Node{string(server.ID), server.Suffrage == raft.Voter})
+	}
+	slices.SortFunc(nodes, func(a, b Node) int { return cmp.Compare(a.ID, b.ID) })
+	return nodes
+}
+
+func (s *state) status() (progress, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.logged, s.err
+	return s.progress, s.err
+}
+
+func (s *state) outcome(id uint64) (outcome, bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	o, ok := s.byID[id]
+	return o, ok
+}
+
+func (s *state) wantsSnapshot() bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.logged > snapshotBytes
 }
 
 func (s *state) Snapshot() (raft.FSMSnapshot, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var all snapshot
+	m := &snapshot{progress: s.progress, nodes: s.nodes, outcomes: slices.Clone(s.outcomes)}
 	for kind, entries := range s.entries {
 		for name, value := range entries {
-			all = append(all, Change{Entry: Entry{kind, name, value}})
+			m.entries = append(m.entries, Change{Entry: Entry{kind, name, value}})
 		}
 	}
 	s.logged = 0
-	return all, s.err
+	return m, s.err
 }
 
 func (s *state) Restore(from io.ReadCloser) error {
@@ -114,25 +199,33 @@ func (s *state) Restore(from io.ReadCloser) error {
 	if err != nil {
 		return err
 	}
-	changes, err := decodeCommand(data)
+	m, err := decodeSnapshot(data)
+	defer s.advanced.raise()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err != nil {
 		s.err = fmt.Errorf("cannot read a snapshot: %w", err)
 		return s.err
 	}
+	for kind := range s.entries {
+		s.versions[kind]++
+	}
 	clear(s.entries)
-	s.change(changes)
+	clear(s.byID)
+	s.progress, s.nodes, s.outcomes, s.logged = m.progress, m.nodes, nil, 0
+	for _, o := range m.outcomes {
+		s.remember(o)
+	}
+	s.change(m.entries)
+	s.changed.raise()
 	return nil
 }
 
-type snapshot []Change
-
-func (s snapshot) Persist(sink raft.SnapshotSink) error {
-	if _, err := sink.Write(encodeCommand(s)); err != nil {
+func (m *snapshot) Persist(sink raft.SnapshotSink) error {
+	if _, err := sink.Write(m.encode()); err != nil {
 		return errors.Join(err, sink.Cancel())
 	}
-	return sink.Close()
+	return nil
 }
 
-func (snapshot) Release() {}
+func (*snapshot) Release() {}

@@ -48,7 +48,7 @@ func (n *node) start() {
 	var err error
 	n.store, err = Open(n.dir, nil)
 	must(n.t, err)
-	n.Catalog, err = OpenCatalog(n.t.Context(), n.store, "n1")
+	n.Catalog, err = OpenCatalog(n.t.Context(), n.store, CatalogConfig{Node: "n1"})
 	must(n.t, err)
 }
 
@@ -65,13 +65,13 @@ func TestRestartKeepsEverything(t *testing.T) {
 	n := startNode(t)
 	must(t, n.store.SetLocal("site", []byte("oslo")))
 	must(t, n.Apply(t.Context(), set("b", "2"), set("a", "1"), set("c", "3"), Change{Entry: Entry{Kind: "query", Name: "a"}}))
-	must(t, n.Apply(t.Context(), Change{Entry{Kind: "table", Name: "c"}, true}))
+	must(t, n.Apply(t.Context(), Change{Entry: Entry{Kind: "table", Name: "c"}, Delete: true}))
 	n.restart()
 
 	if got, want := n.List("table"), []Entry{set("a", "1").Entry, set("b", "2").Entry}; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if value, ok := n.Get("query", "a"); !ok || len(value) > 0 || !n.Leader() {
+	if value, ok := n.Get("query", "a"); !ok || len(value) > 0 || n.Leader() != "n1" {
 		t.Errorf("empty entry: %q, %v; leader: %v", value, ok, n.Leader())
 	}
 	if value, ok, err := n.store.Local("site"); string(value) != "oslo" || !ok || err != nil {
@@ -152,7 +152,7 @@ func TestLargeChangesShortenTheLog(t *testing.T) {
 
 	must(t, n.Close())
 	must(t, os.RemoveAll(filepath.Join(n.dir, "snapshots")))
-	_, err := OpenCatalog(t.Context(), n.store, "n1")
+	_, err := OpenCatalog(t.Context(), n.store, CatalogConfig{Node: "n1"})
 	wantError(t, err, "snapshot is missing")
 }
 
@@ -219,27 +219,27 @@ func TestCatalogRefusals(t *testing.T) {
 	}
 	wantError(t, n.store.SetLocal("huge", make([]byte, maxValue+1)), "limit")
 	must(t, n.Close())
-	wantError(t, n.Apply(t.Context(), set("late", "")), "shutdown")
+	wantError(t, n.Apply(t.Context(), set("late", "")), "closed")
 
-	_, err := OpenCatalog(t.Context(), n.store, "n2")
+	_, err := OpenCatalog(t.Context(), n.store, CatalogConfig{Node: "n2"})
 	wantError(t, err, "another node")
 
 	store := raftStore{n.store}
 	last, err := store.LastIndex()
 	must(t, err)
 	must(t, store.StoreLog(&raft.Log{Index: last + 1, Term: 2, Data: []byte{commandVersion + 1}}))
-	_, err = OpenCatalog(t.Context(), n.store, "n1")
+	_, err = OpenCatalog(t.Context(), n.store, CatalogConfig{Node: "n1"})
 	wantError(t, err, "upgrade weir")
 }
 
 func FuzzCommand(f *testing.F) {
-	f.Add(encodeCommand([]Change{set("a", "1"), {Entry{Kind: "query", Name: "b"}, true}}))
+	f.Add(command{7, 3, []Change{set("a", "1"), {Entry{Kind: "query", Name: "b"}, true, true}}}.encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		changes, err := decodeCommand(data)
 		if err != nil {
 			return
 		}
-		if again, err := decodeCommand(encodeCommand(changes)); err != nil || !reflect.DeepEqual(again, changes) {
+		if again, err := decodeCommand(changes.encode()); err != nil || !reflect.DeepEqual(again, changes) {
 			t.Fatalf("%v came back as %v (%v)", changes, again, err)
 		}
 	})
@@ -250,7 +250,7 @@ func BenchmarkRestart(b *testing.B) {
 	for b.Loop() {
 		s, err := Open(dir, nil)
 		must(b, err)
-		c, err := OpenCatalog(b.Context(), s, "n1")
+		c, err := OpenCatalog(b.Context(), s, CatalogConfig{Node: "n1"})
 		must(b, err)
 		must(b, errors.Join(c.Close(), s.Close()))
 	}
