@@ -88,6 +88,7 @@ func (k *Keeper) write(u *unit, b shard.Batch, landed func()) {
 			return
 		}
 		if err != nil {
+			u.reported = false
 			k.spoil(u, err)
 			return
 		}

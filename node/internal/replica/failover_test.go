@@ -73,7 +73,6 @@ func TestAnOwnerThatMissedTheTakeoverIsRefused(t *testing.T) {
 		s.put("u", "k", fmt.Sprint(i))
 	}
 	s.want("u", map[string]string{"k": "19"})
-	s.heal("a")
 	if err := <-stale; !errors.Is(err, shard.ErrClosed) {
 		t.Errorf("a stale commit gave %v", err)
 	}

@@ -133,7 +133,7 @@ func (k *Keeper) worthless(u *unit) bool {
 }
 
 func (k *Keeper) discard(u *unit) {
-	u.disk, u.spoiled, u.held = nil, nil, false
+	u.disk, u.spoiled, u.reported, u.held = nil, nil, false, false
 	if u.condition == emptying && u.owner == k.node {
 		u.cleared = u.epoch
 	}

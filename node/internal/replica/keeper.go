@@ -79,9 +79,10 @@ type Keeper struct {
 	units           map[string]*unit
 	draining        map[string]bool
 	// doomed holds the shards that are waiting to be dropped.
-	doomed   map[string]bool
-	peers    map[string]*peer
-	inbound  map[*pipe]*caller
+	doomed map[string]bool
+	peers  map[string]*peer
+	// inbound says when each stream from a sibling was last heard.
+	inbound  map[*pipe]ticks
 	watchers map[string][]*watcher
 	changed  chan struct{}
 	// hot says whether any unit is.
@@ -117,7 +118,7 @@ func Start(config Config) (*Keeper, error) {
 		log:     cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
 		stirred: make(signal, 1), steering: make(signal, 1), sweeping: make(signal, 1), ticking: make(signal, 1),
 		units: map[string]*unit{}, doomed: map[string]bool{}, peers: map[string]*peer{},
-		inbound: map[*pipe]*caller{}, watchers: map[string][]*watcher{}, changed: make(chan struct{}),
+		inbound: map[*pipe]ticks{}, watchers: map[string][]*watcher{}, changed: make(chan struct{}),
 	}
 	k.idle = sync.NewCond(&k.mu)
 	for _, entry := range k.catalog.List(kindUnit) {
@@ -255,6 +256,7 @@ func (k *Keeper) damaged(u *unit, cause error) bool {
 	if u.owner != k.node || !u.backedUp() {
 		return false
 	}
+	u.reported = u.reported || u.spoiled == nil
 	k.spoil(u, cause)
 	return true
 }

@@ -198,3 +198,20 @@ func TestADamagedCopyIsRebuiltAndItsUnitComesHome(t *testing.T) {
 		return err == nil && maps.Equal(got, map[string]string{"k": "w"})
 	})
 }
+
+func TestADamagedBackupIsReplaced(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, "a", "b", "c")
+	s.place(Unit{Name: "u", Prefer: "a"})
+	s.put("u", "k", "v")
+	var damaged string
+	s.eventually("a copy", func() bool {
+		damaged = s.await("u", s.copied).Backup
+		copied, ok := s.role(damaged, "u").Copy.(*reader)
+		return ok && errors.Is(copied.check(shard.ErrDamaged), shard.ErrDamaged)
+	})
+	s.put("u", "k", "w")
+	s.await("u", func(r Role) bool { return s.copied(r) && r.Backup != damaged })
+	s.kill("a")
+	s.want("u", map[string]string{"k": "w"})
+}

@@ -29,6 +29,8 @@ type mirror struct {
 	session     uint64
 	attached    bool
 	sent, acked uint64
+	// reached is when the node was last known to be attached and up.
+	reached ticks
 	// fill is set until the whole difference has been sent.
 	fill *fill
 	// goal is the commit that the node must have for the next step towards being the backup.
@@ -66,6 +68,15 @@ func (m *mirror) connect() {
 	k.sessions++
 	m.pipe, m.session = current, k.sessions
 	m.send(message{kind: msgAttach, epoch: m.t.epoch, number: m.pairing})
+}
+
+// lost reports whether commits have long been waiting for a node that is silent, or refuses them.
+func (m *mirror) lost() bool {
+	k := m.t.k
+	if !m.bound || m.attached && !k.down(m.node) {
+		m.reached = k.now
+	}
+	return k.now-m.reached >= cutOffAfter
 }
 
 func (m *mirror) detach() {

@@ -23,7 +23,7 @@ const (
 	// A node is down after this much silence, or hotSilence if any unit is hot.
 	silence    = 2 * second
 	hotSilence = second / 2
-	// An owner gives up its Shard when it has not got rid of a backup that has been down for this long.
+	// An owner gives up its Shard when it can neither write to its backup nor get rid of it for this long.
 	cutOffAfter = 3 * second
 	// A stream from a sibling is closed after this much silence.
 	callerSilence = 5 * second
@@ -54,9 +54,6 @@ type peer struct {
 	forget  context.CancelFunc
 }
 
-// caller is the state of a stream from a sibling.
-type caller struct{ heard ticks }
-
 // Up reports whether node is this one, or a sibling that answers.
 func (k *Keeper) Up(node string) bool {
 	k.mu.Lock()
@@ -76,11 +73,6 @@ func (k *Keeper) state(node string) state {
 
 func (k *Keeper) up(node string) bool   { return k.state(node) == up }
 func (k *Keeper) down(node string) bool { return k.state(node) == down }
-
-func (k *Keeper) longGone(node string) bool {
-	p := k.peers[node]
-	return p != nil && p.state == down && k.now-p.since >= cutOffAfter
-}
 
 func (k *Keeper) judge(p *peer, s state) {
 	if p.state == s || k.closing {
@@ -189,7 +181,7 @@ func (k *Keeper) serve(conn net.Conn) {
 	}
 	node, stream := conn.RemoteAddr().String(), newPipe(k.ctx, conn)
 	k.mu.Lock()
-	k.inbound[stream] = &caller{k.now}
+	k.inbound[stream] = k.now
 	stream.send(roomMessage(k.room))
 	if p := k.peers[node]; p != nil {
 		p.knocked.raise()
@@ -249,10 +241,10 @@ func (k *Keeper) tick() {
 			k.judge(p, down)
 		}
 	}
-	for stream, c := range k.inbound {
+	for stream, heard := range k.inbound {
 		if stream.heard.Swap(false) {
-			c.heard = k.now
-		} else if k.now-c.heard >= callerSilence {
+			k.inbound[stream] = k.now
+		} else if k.now-heard >= callerSilence {
 			stream.close()
 		}
 	}

@@ -208,14 +208,17 @@ func (s *site) place(units ...Unit) {
 	must(s.t, n.catalog.Apply(s.t.Context(), n.Place(units...)...))
 }
 
-// await returns a unit's role on its owner, once the unit is open there and fit says so.
+// await returns a unit's role on its latest owner, once the unit is open there and fit says so.
 func (s *site) await(name string, fit func(Role) bool) (role Role) {
 	s.t.Helper()
 	s.eventually("the unit "+name, func() bool {
-		return slices.ContainsFunc(s.running(), func(id string) bool {
-			role = s.role(id, name)
-			return role.Shard != nil && fit(role)
-		})
+		role = Role{}
+		for _, id := range s.running() {
+			if r := s.role(id, name); r.Epoch > role.Epoch || r.Epoch == role.Epoch && r.Shard != nil {
+				role = r
+			}
+		}
+		return role.Shard != nil && fit(role)
 	})
 	return role
 }

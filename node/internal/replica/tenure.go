@@ -48,7 +48,7 @@ func newTenure(k *Keeper, u *unit) *tenure {
 	n := u.disk.stamp.number
 	t := &tenure{k: k, u: u, epoch: u.epoch, base: u.disk.stamp, forgotten: n, done: n, landed: n, last: n}
 	if u.backup.node != "" {
-		t.mirrors = append(t.mirrors, &mirror{t: t, seat: u.backup, bound: true, acked: n})
+		t.mirrors = append(t.mirrors, &mirror{t: t, seat: u.backup, bound: true, acked: n, reached: k.now})
 	}
 	u.disk.whenQuiet(func() {
 		if u.tenure == t {
@@ -90,7 +90,7 @@ func (t *tenure) settle() {
 	t.cutOff = false
 	for _, m := range t.mirrors {
 		m.connect()
-		t.cutOff = t.cutOff || m.bound && t.k.longGone(m.node)
+		t.cutOff = m.lost() || t.cutOff
 	}
 	if t.cutOff {
 		t.revoke(shard.ErrClosed)

@@ -22,6 +22,8 @@ type unit struct {
 	// spoiled is why the local copy is of no use. It was found in the pairing spoiledIn.
 	spoiled   error
 	spoiledIn uint64
+	// reported says that the damage was found by a reader, and that the copy can still be written.
+	reported bool
 	// cleared is the epoch for which an emptying unit's shard was dropped.
 	cleared uint64
 
@@ -63,6 +65,10 @@ func (k *Keeper) settle(u *unit) {
 	if t := u.tenure; t != nil && (!owns || t.epoch != u.epoch) {
 		t.end()
 		u.tenure = nil
+	}
+	if owns && u.reported && !u.backedUp() {
+		// The backup went before it could take over, so this copy is all there is.
+		u.spoiled, u.reported = nil, false
 	}
 	if owns && u.tenure == nil {
 		u.tenure = newTenure(k, u)
