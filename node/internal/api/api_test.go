@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/shard"
+	"github.com/weir-stream/weir/internal/sibling/siblingtest"
 	"github.com/weir-stream/weir/node/internal/connector"
 )
 
@@ -126,10 +127,8 @@ func TestResultsThatCannotBeHad(t *testing.T) {
 
 func TestAPostCountsOnceWhateverBecomesOfItsOwner(t *testing.T) {
 	closed := errors.Join(connector.ErrUnknownOutcome, shard.ErrClosed)
-	faults := map[string]func(*fakeSite) error{
-		"killed": func(s *fakeSite) error { s.network.Kill("nodeB"); return nil },
-		"paused": func(s *fakeSite) error { s.network.Isolate("nodeB"); return nil },
-		"closed": func(*fakeSite) error { return closed },
+	faults := map[string]func(*siblingtest.Network, string){
+		"killed": (*siblingtest.Network).Kill, "paused": (*siblingtest.Network).Isolate, "closed": nil,
 	}
 	for name, fault := range faults {
 		for _, via := range []string{"nodeA", "nodeC", "nodeB"} {
@@ -140,7 +139,11 @@ func TestAPostCountsOnceWhateverBecomesOfItsOwner(t *testing.T) {
 			s.locked(func() {
 				s.stale, s.onPost = true, func() error {
 					defer s.move("nodeC")
-					return fault(s)
+					if fault == nil {
+						return closed
+					}
+					fault(&s.network, "nodeB")
+					return nil
 				}
 			})
 			receipt, err := s.client(via).Post(t.Context(), "x", "", []byte("1\n2\n"))

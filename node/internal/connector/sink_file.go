@@ -126,7 +126,7 @@ func (s *fileSink) Close() error { return s.file.Close() }
 
 // put writes the text of whole rows.
 func (s *fileSink) put(rows []byte) error {
-	if err := s.check(); err != nil {
+	if err := s.check(len(rows) > 0); err != nil {
 		return err
 	}
 	skipped := min(s.skip, int64(len(rows)))

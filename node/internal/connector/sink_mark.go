@@ -78,8 +78,8 @@ func (s *fileSink) syncFolders() {
 	})
 }
 
-// check makes sure that the file is the one that the sink left, and is still at its path.
-func (s *fileSink) check() error {
+// check makes sure that the file is the one that the sink left and, before it gets rows, that it is still at its path.
+func (s *fileSink) check(writing bool) error {
 	if mark := s.unchecked; mark != nil {
 		s.unchecked = nil
 		switch witness, err := s.witness(); {
@@ -91,7 +91,7 @@ func (s *fileSink) check() error {
 			return err
 		}
 	}
-	if time.Since(s.looked) < lookEvery {
+	if !writing || time.Since(s.looked) < lookEvery {
 		return nil
 	}
 	s.looked = time.Now()

@@ -212,7 +212,6 @@ func (d *delivery) await(at point, idle bool) (sync, finish, stop bool) {
 		}
 		finish = d.finishing && at == l.staged
 		if sync || finish || l.closed || !idle || at != l.head {
-			d.syncWanted = d.syncWanted && !sync
 			return sync, finish, l.closed
 		}
 		l.wait(nil)
@@ -237,7 +236,7 @@ func (d *delivery) record(p progress) error {
 	}
 	d.update(func() {
 		if l.progress = &p; p.seq > d.recorded.seq {
-			d.trouble = nil
+			d.trouble, d.syncWanted = nil, false
 		}
 	})
 	d.recorded = p
