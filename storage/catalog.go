@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	maxCommand = 32 << 20
+	maxCommand  = 32 << 20
+	maxDeletion = 1 << 20
 	// A snapshot follows this many commands or bytes, which bounds both the log
 	// and the time to start.
 	snapshotCommands = 256
@@ -75,7 +76,8 @@ type Catalog struct {
 
 // Apply makes changes in order, all or none and never twice. It works on any
 // node, and returns when they are on a majority's disks and can be read here.
-// Together they may take 32 MiB.
+// Together they may take 32 MiB. While this node's Store has no Room, they are
+// refused unless they delete an entry and take at most 1 MiB.
 //
 // After 10 s without a majority, or at the end of ctx, it fails with
 // ErrNoLeader, and the message says whether the changes may yet be made. On a
@@ -91,7 +93,7 @@ func (c *Catalog) Apply(ctx context.Context, changes ...Change) error {
 		return fmt.Errorf("the change takes %d bytes, and the catalog accepts %d MiB at once: make it in smaller parts",
 			len(data), maxCommand>>20)
 	}
-	if err := c.disk.room(); err != nil {
+	if err := c.room(changes, len(data)); err != nil {
 		return fmt.Errorf("write to the catalog: %w", err)
 	}
 	answer, err := c.submit(ctx, request{op: opApply, id: id, body: data})
@@ -103,6 +105,17 @@ func (c *Catalog) Apply(ctx context.Context, changes ...Change) error {
 	}
 	c.shorten()
 	return nil
+}
+
+// room refuses changes on a full disk, except the small deletions that may free it.
+func (c *Catalog) room(changes []Change, size int) error {
+	if err := c.disk.stalled(); err != nil {
+		return err
+	}
+	if size <= maxDeletion && slices.ContainsFunc(changes, func(change Change) bool { return change.Delete && !change.Check }) {
+		return nil
+	}
+	return c.disk.Room()
 }
 
 // Sync returns once reads here see every Apply that had returned on any node.

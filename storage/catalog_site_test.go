@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"sync"
@@ -16,6 +17,7 @@ import (
 // site is several catalogs, each with its own folder.
 type site struct {
 	t       *testing.T
+	dir     string
 	network siblingtest.Network
 	stores  map[string]*Store
 	mu      sync.Mutex
@@ -24,7 +26,7 @@ type site struct {
 
 // startSite starts voters, of which the first leads.
 func startSite(t *testing.T, ids ...string) *site {
-	s := &site{t: t, stores: map[string]*Store{}, nodes: map[string]*Catalog{}}
+	s := &site{t: t, dir: t.TempDir(), stores: map[string]*Store{}, nodes: map[string]*Catalog{}}
 	t.Cleanup(func() {
 		for id, store := range s.stores {
 			if c := s.nodes[id]; c != nil {
@@ -48,7 +50,7 @@ func (s *site) start(ids ...string) {
 	for i, id := range ids {
 		config := CatalogConfig{Node: id, Siblings: s.network.Service(id, "catalog"), Joining: len(s.stores) > 0 && s.stores[id] == nil}
 		if s.stores[id] == nil {
-			store, err := Open(s.t.TempDir(), nil)
+			store, err := Open(filepath.Join(s.dir, id), nil)
 			must(s.t, err)
 			s.stores[id] = store
 		}
@@ -142,4 +144,119 @@ func TestEveryNodeWritesAndSurvivesItsLeader(t *testing.T) {
 	}
 	s.start("b", "c")
 	wantValue(t, s.nodes["c"], "round", "2")
+}
+
+func TestSilenceAndNoMajority(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, "a", "b", "c")
+	leader, others := s.roles()
+	s.network.Isolate(leader)
+	began := time.Now()
+	must(t, s.nodes[others[0]].Apply(t.Context(), set("x", "1")))
+	t.Log("wrote again after", time.Since(began))
+
+	cutOff := s.nodes[leader]
+	eventually(t, "the leader to step down", func() bool { return cutOff.Leader() == "" })
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	err := cutOff.Apply(ctx, set("x", "2"))
+	if wantError(t, err, "nothing was changed"); !errors.Is(err, ErrNoLeader) {
+		t.Errorf("got %v", err)
+	}
+	s.network.Heal(leader)
+	must(t, cutOff.Sync(t.Context()))
+	wantValue(t, cutOff, "x", "1")
+}
+
+func TestSnapshotsReachNewAndLaggingNodes(t *testing.T) {
+	t.Parallel()
+	s, ctx := startSite(t, "a", "b", "c"), t.Context()
+	must(t, s.nodes["a"].Apply(ctx, Change{Entry: Entry{Kind: "query", Name: "gone"}}))
+	leader, others := s.roles()
+	old := s.nodes[leader]
+	must(t, old.Sync(ctx))
+	version := old.Version("query")
+
+	// The old leader's log grows past the others' snapshot, with entries that never commit.
+	s.network.Isolate(leader)
+	for range 10 * trailingCommands {
+		old.raft.Apply(command{changes: []Change{set("stale", "1")}}.encode(), 0)
+	}
+	must(t, s.nodes[others[0]].Apply(ctx, Change{Entry: Entry{Kind: "query", Name: "gone"}, Delete: true}))
+	for i := range 2 * trailingCommands {
+		must(t, s.nodes[others[0]].Apply(ctx, set("n", fmt.Sprint(i))))
+	}
+	for _, id := range others {
+		must(t, s.nodes[id].Sync(ctx))
+		must(t, s.nodes[id].raft.Snapshot().Error())
+	}
+	s.network.Kill(leader) // which discards what was held back
+	s.network.Heal(leader)
+	s.network.Revive(leader)
+	must(t, s.nodes[others[0]].Apply(ctx, set("n", "last")))
+	must(t, old.Sync(ctx))
+	if old.disk.base.Load() == nil || old.Version("query") == version {
+		t.Errorf("no snapshot came, or the version is still %d", version)
+	}
+	must(t, old.AddNode(ctx, "d"))
+	s.start("d")
+	s.kill(leader)
+	s.start(leader)
+	for id, c := range s.nodes {
+		must(t, c.Sync(ctx))
+		if got := c.ListTogether("query", "table"); !reflect.DeepEqual(got, []Entry{set("n", "last").Entry}) || len(c.Nodes()) != 4 {
+			t.Errorf("%s has %q and %v", id, got, c.Nodes())
+		}
+	}
+}
+
+func TestAddingAndRemovingNodes(t *testing.T) {
+	t.Parallel()
+	s, ctx := startSite(t, "a", "b", "c"), t.Context()
+	leader, others := s.roles()
+	stays, dies := s.nodes[others[0]], others[1]
+	for _, id := range []string{"ghost", "ghost", "wraith", "shade", leader} {
+		must(t, stays.AddNode(ctx, id))
+	}
+	wantError(t, stays.AddNode(ctx, ""), "1 to 256 bytes")
+	wantError(t, stays.Promote(ctx, "stranger"), "add it first")
+
+	s.kill(dies)
+	wantError(t, stays.Promote(ctx, "ghost"), "cannot reach")
+	wantError(t, stays.RemoveNode(ctx, leader), "cannot reach "+dies)
+	for _, id := range []string{dies, dies, "ghost", "wraith", "shade"} {
+		must(t, stays.RemoveNode(ctx, id))
+	}
+	leader, others = s.roles()
+	stays = s.nodes[others[0]]
+	must(t, s.nodes[leader].RemoveNode(ctx, leader))
+	must(t, stays.Apply(ctx, set("x", "1")))
+	if got := stays.Nodes(); !reflect.DeepEqual(got, []Node{{stays.id, true}}) {
+		t.Errorf("got %v", got)
+	}
+	wantError(t, stays.RemoveNode(ctx, stays.id), "last voting node")
+
+	s.kill(leader)
+	_, err := OpenCatalog(ctx, s.stores[leader], CatalogConfig{Node: leader, Siblings: s.network.Service(leader, "catalog")})
+	wantError(t, err, "removed from its site")
+}
+
+func TestLeaderRefusesWhatItCannotRead(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, "a")
+	stranger := newLinks(t.Context(), CatalogConfig{Node: "z", Siblings: s.network.Service("z", "catalog")}, nil)
+	defer stranger.close()
+	if got := stranger.call(t.Context(), "a", request{op: opApply, body: []byte{commandVersion + 1}}); got.code != codeRefused {
+		t.Errorf("a newer command: %+v", got)
+	}
+	conn, err := stranger.dial(t.Context(), "a")
+	must(t, err)
+	_, err = conn.Write([]byte{streamCall + 1<<4})
+	must(t, err)
+	data, err := readFrame(conn, maxReply)
+	must(t, err)
+	got, err := decodeReply(data)
+	must(t, err)
+	wantError(t, errors.New(got.text), "speaks version 2")
+	must(t, s.nodes["a"].Apply(t.Context(), set("x", "1")))
 }

@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,13 +30,18 @@ type raftDisk struct {
 	closed  atomic.Bool
 	failure atomic.Pointer[error]
 	// base stands for the last entry of the newest snapshot.
-	base atomic.Pointer[raft.Log]
+	base     atomic.Pointer[raft.Log]
+	rebasing sync.Mutex
 }
 
 func newRaftDisk(s *Store) *raftDisk { return &raftDisk{raftStore: raftStore{s}} }
 
 // open returns the snapshots, and whether there is neither one of them nor a log.
 func (d *raftDisk) open() (snapshots raft.SnapshotStore, empty bool, err error) {
+	unfinished, _ := fs.Glob(os.DirFS(d.dir), "snapshots/*.tmp")
+	for _, path := range unfinished {
+		_ = os.RemoveAll(filepath.Join(d.dir, path)) // They only take space.
+	}
 	// Only the newest snapshot is of use: the log does not reach back to an older one.
 	files, err := raft.NewFileSnapshotStore(d.dir, 1, raftLog{d.log})
 	if err != nil {
@@ -51,22 +59,42 @@ func (d *raftDisk) open() (snapshots raft.SnapshotStore, empty bool, err error) 
 	if first > 1 && (len(kept) == 0 || kept[0].Index+1 < first) {
 		return nil, false, errors.New("its snapshot is missing: restore the whole folder from a copy")
 	}
+	var covered uint64
 	if len(kept) > 0 {
-		err = d.rebase(kept[0].Index, kept[0].Term)
+		covered = kept[0].Index
+		if err := d.rebase(covered, kept[0].Term, d.raftStore.DeleteRange); err != nil {
+			return nil, false, err
+		}
 	}
-	return snapshotStore{files, d}, first == 0 && len(kept) == 0, err
+	return snapshotStore{files, d}, first == 0 && len(kept) == 0, d.checkLog(covered + 1)
+}
+
+// checkLog refuses a log with an entry that cannot be read, on which Raft would panic.
+func (d *raftDisk) checkLog(from uint64) error {
+	last, err := d.LastIndex()
+	for index := from; index <= last && err == nil; index++ {
+		if err = d.GetLog(index, &raft.Log{}); err != nil {
+			err = fmt.Errorf("cannot read entry %d of its log (%w): restore the whole folder from a copy", index, err)
+		}
+	}
+	return err
 }
 
 // rebase drops the entries before a snapshot that is not of this log. Raft
 // would keep them, although they may never have been committed.
-func (d *raftDisk) rebase(index, term uint64) error {
-	var err error
-	var last raft.Log
-	if missing := d.raftStore.GetLog(index, &last); missing != nil || last.Term != term {
-		err = d.DeleteRange(0, index)
+func (d *raftDisk) rebase(index, term uint64, drop func(low, high uint64) error) error {
+	d.rebasing.Lock()
+	defer d.rebasing.Unlock()
+	if base := d.base.Load(); base != nil && base.Index >= index {
+		return nil
+	}
+	if d.termAt(index) != term {
+		if err := drop(0, index); err != nil {
+			return err
+		}
 	}
 	d.base.Store(&raft.Log{Index: index, Term: term, Type: raft.LogNoop})
-	return err
+	return nil
 }
 
 // GetLog knows the term of a snapshot's last entry. Without it, a follower with
@@ -83,11 +111,6 @@ func (d *raftDisk) GetLog(index uint64, entry *raft.Log) error {
 func (d *raftDisk) termAt(index uint64) uint64 {
 	if base := d.base.Load(); base != nil && base.Index == index {
 		return base.Term
-	}
-	d.writing.RLock()
-	defer d.writing.RUnlock()
-	if d.closed.Load() {
-		return 0
 	}
 	head, _, _ := d.get(logKey(prefixLogHead, index))
 	return wire.NewReader(head).Uint()
@@ -119,14 +142,6 @@ func (d *raftDisk) stalled() error {
 		return *err
 	}
 	return nil
-}
-
-// room refuses new work for a disk that cannot take it.
-func (d *raftDisk) room() error {
-	if err := d.Room(); err != nil {
-		return err
-	}
-	return d.stalled()
 }
 
 // close fails all further writes.
@@ -175,13 +190,21 @@ func (s snapshotStore) Create(version raft.SnapshotVersion, index, term uint64, 
 
 type snapshotSink struct {
 	raft.SnapshotSink
-	disk        *raftDisk
+	log         *raftDisk
 	index, term uint64
+}
+
+// Write leaves Badger the space without which it would die.
+func (s snapshotSink) Write(p []byte) (int, error) {
+	if err := s.log.need(s.log.disk.floor() + int64(len(p))); err != nil {
+		return 0, err
+	}
+	return s.SnapshotSink.Write(p)
 }
 
 func (s snapshotSink) Close() error {
 	if err := s.SnapshotSink.Close(); err != nil {
 		return err
 	}
-	return s.disk.rebase(s.index, s.term)
+	return s.log.rebase(s.index, s.term, s.log.DeleteRange)
 }

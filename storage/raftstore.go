@@ -29,11 +29,15 @@ func chunkKey(index uint64, n uint32) []byte {
 	return binary.BigEndian.AppendUint32(logKey(prefixLogChunk, index), n)
 }
 
+func (s raftStore) view(read func(*badger.Txn) error) error {
+	return s.use(func() error { return s.db.View(read) })
+}
+
 func (s raftStore) FirstIndex() (uint64, error) { return s.endIndex(0, false) }
 func (s raftStore) LastIndex() (uint64, error)  { return s.endIndex(math.MaxUint64, true) }
 
 func (s raftStore) endIndex(from uint64, reverse bool) (index uint64, err error) {
-	err = s.db.View(func(txn *badger.Txn) error {
+	err = s.view(func(txn *badger.Txn) error {
 		it := txn.NewIterator(badger.IteratorOptions{Prefix: []byte{prefixLogHead}, Reverse: reverse})
 		defer it.Close()
 		if it.Seek(logKey(prefixLogHead, from)); it.Valid() {
@@ -45,7 +49,7 @@ func (s raftStore) endIndex(from uint64, reverse bool) (index uint64, err error)
 }
 
 func (s raftStore) GetLog(index uint64, entry *raft.Log) error {
-	err := s.db.View(func(txn *badger.Txn) error {
+	err := s.view(func(txn *badger.Txn) error {
 		head, err := appendValue(nil, txn, logKey(prefixLogHead, index))
 		if err != nil {
 			return err
@@ -108,7 +112,7 @@ func (s raftStore) DeleteRange(low, high uint64) error {
 		low = 0 // with any chunks that a crash left behind
 	}
 	var heads, chunks []write
-	err = s.db.View(func(txn *badger.Txn) error {
+	err = s.view(func(txn *badger.Txn) error {
 		heads = deletions(txn, prefixLogHead, low, high)
 		chunks = deletions(txn, prefixLogChunk, low, high)
 		return nil

@@ -91,6 +91,9 @@ func (s *state) Apply(entry *raft.Log) any {
 	if s.err != nil {
 		return s.err
 	}
+	if entry.Index <= s.index { // after a snapshot that Restore passed over
+		return s.byID[c.id]
+	}
 	s.index, s.term = entry.Index, entry.Term
 	s.logged += len(entry.Data)
 	if first, ok := s.byID[c.id]; ok {
@@ -148,7 +151,7 @@ func (s *state) StoreConfiguration(index uint64, configuration raft.Configuratio
 	defer s.advanced.raise()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.err == nil {
+	if s.err == nil && index > s.index {
 		s.index, s.nodesIndex, s.nodes = index, index, nodesOf(configuration)
 		s.changed.raise()
 	}
@@ -206,6 +209,10 @@ func (s *state) Restore(from io.ReadCloser) error {
 	if err != nil {
 		s.err = fmt.Errorf("cannot read a snapshot: %w", err)
 		return s.err
+	}
+	// Raft installs even a snapshot that arrives late, but reads must not go back.
+	if m.index > 0 && m.index <= s.index {
+		return nil
 	}
 	for kind := range s.entries {
 		s.versions[kind]++
