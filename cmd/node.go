@@ -70,9 +70,11 @@ func runNode(c *cli.Context) (err error) {
 		return err
 	}
 	log.Info("ready", "site", n.Site(), "api", n.APIAddress(), "listen", n.PeerAddress())
-	collectOften(c.Context)
+	ctx, cancel := n.WhileMember(c.Context)
+	defer cancel()
+	collectOften(ctx)
 	log.Info("stopping")
-	return n.Close()
+	return cmp.Or(n.Err(), n.Close())
 }
 
 func inviteCommand() *cli.Command {

@@ -3,12 +3,12 @@ package federation
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/weir-stream/weir/internal/wire"
-	"github.com/weir-stream/weir/storage"
 )
 
 const (
@@ -30,115 +30,161 @@ type Advert struct {
 	Body  []byte
 }
 
-// advertSet is all of a site's adverts, or the part that some audience may see.
-type advertSet struct {
+// stamp orders a site's sets of adverts.
+type stamp struct {
 	version uint64
 	// restrictedAt is the version at which the restricted adverts last changed.
 	restrictedAt uint64
-	list         []Advert // by name; never modified
 }
 
-// Advertise replaces this site's adverts, durably. There may be 16,384, of
-// 4 MiB together. It returns when every linked member has taken them in and its
-// MembersChanged has returned, or after a second. It may be called before Run.
+func (s stamp) covers(other stamp) bool {
+	return s.version >= other.version && s.restrictedAt >= other.restrictedAt
+}
+
+func (s stamp) appendTo(to []byte) []byte {
+	return wire.AppendUint(wire.AppendUint(to, s.version), s.restrictedAt)
+}
+
+func (r reader) stamp() stamp { return stamp{r.Uint(), r.Uint()} }
+
+// advertSet is all of a site's adverts, or the part that some audience may see.
+type advertSet struct {
+	stamp
+	list []Advert // by name; never modified
+}
+
+// Advertise replaces this site's adverts, durably, and writes nothing if they are
+// the same. There may be 16,384, of 4 MiB together. It returns when every linked
+// node of another site has taken them in and its MembersChanged has returned, or
+// a second after the write. It may be called on any node, and before Run.
 func (f *Federation) Advertise(adverts []Advert) error {
-	next, publicChanged, err := f.replaceAdverts(adverts)
+	// The way through the encoding makes a deep copy, and checks the limits.
+	wanted, err := decodeAdverts(advertSet{list: adverts}.encode())
+	if err != nil {
+		return fmt.Errorf("a site can share %d tables, of %d MiB together, each with at most %d named sites: share fewer",
+			maxAdverts, maxAdvertBytes>>20, maxMembers)
+	}
+	next, publicChanged, err := f.replaceAdverts(wanted.list)
 	if err != nil {
 		return err
 	}
-	behind := func(r *remote) bool { return r.link != nil && r.acked < next.version }
-	done := func() bool {
-		for _, r := range f.remotes {
-			if behind(r) {
-				return false
-			}
-		}
-		return true
+	if publicChanged {
+		// What gossip does not deliver, the links do.
+		_ = f.gossip.announce(newsAdverts, next.seenBy("").encode())
 	}
-	gossiped := publicChanged && f.gossip.announce(newsAdverts, next.seenBy("").encode()) == nil
-	// Gossip cannot carry a change to the restricted adverts.
-	if gossiped && next.restrictedAt != next.version && f.await(f.ctx, gossipPatience, done) {
-		return nil
-	}
-	f.mu.Lock()
-	for _, r := range f.remotes {
-		if behind(r) {
-			r.link.control(frameAdverts, f.adverts.seenBy(r.site).encode())
-		}
-	}
-	f.mu.Unlock()
-	f.await(f.ctx, advertPatience-gossipPatience, done)
+	f.takeOwnAdverts(next)
+	f.await(f.ctx, advertPatience, func() bool { return f.allHave(next.stamp) })
 	return nil
 }
 
-func (f *Federation) replaceAdverts(adverts []Advert) (next advertSet, publicChanged bool, err error) {
-	// The way through the encoding makes a deep copy, and checks the limits.
-	next, err = decodeAdverts(advertSet{list: adverts}.encode())
-	if err != nil {
-		return next, false, fmt.Errorf("a site can share %d tables, of %d MiB together, each with at most %d named sites: share fewer",
-			maxAdverts, maxAdvertBytes>>20, maxMembers)
+func (f *Federation) replaceAdverts(list []Advert) (next advertSet, publicChanged bool, err error) {
+	f.advertising.Lock()
+	defer f.advertising.Unlock()
+	if f.catalog.Leader() != "" {
+		// Without this, a node that lags could take the list for unchanged.
+		ctx, cancel := context.WithTimeout(f.ctx, advertPatience)
+		defer cancel()
+		_ = f.catalog.Sync(ctx)
 	}
-	f.writeMu.Lock()
-	defer f.writeMu.Unlock()
-	last := f.adverts // changes only under writeMu
-	publicChanged = !sameAdverts(last.part(false), next.part(false))
-	next.version, next.restrictedAt = nextVersion(last.version), last.restrictedAt
-	if !sameAdverts(last.part(true), next.part(true)) {
-		next.restrictedAt = next.version
-	} else if !publicChanged {
-		return last, false, nil
-	}
-	if err := f.catalog.Apply(f.ctx, put(kindSelf, nameOwnAdverts, next.encode())); err != nil {
-		return next, false, err
-	}
-	f.update(func() { f.adverts = next })
-	return next, publicChanged, nil
+	err = f.transact(f.ctx, func(t *transaction) error {
+		last, err := storedAdverts(t.get(kindSelf, nameOwnAdverts))
+		if err != nil {
+			return err
+		}
+		next = advertSet{stamp{nextVersion(last.version), last.restrictedAt}, list}
+		publicChanged = !sameAdverts(last.part(false), next.part(false))
+		if !sameAdverts(last.part(true), next.part(true)) {
+			next.restrictedAt = next.version
+		} else if !publicChanged {
+			next = last
+			return nil
+		}
+		t.put(kindSelf, nameOwnAdverts, next.encode())
+		return nil
+	})
+	return next, publicChanged, err
 }
 
-// takeAdverts takes in what r sent: all that this site may see if it came over
-// their link, and otherwise the public part.
-func (f *Federation) takeAdverts(r *remote, sent advertSet, overLink bool) error {
+// takeOwnAdverts has the links show a set that is in the catalog, unless it is old.
+func (f *Federation) takeOwnAdverts(set advertSet) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if set.version > f.adverts.version {
+		f.adverts = set
+		nudge(f.advertsChanged)
+	}
+}
+
+// allHave reports whether every linked node has taken in s. The caller holds mu.
+func (f *Federation) allHave(s stamp) bool {
+	for _, n := range f.neighbors {
+		if n.lacks(s) {
+			return false
+		}
+	}
+	return true
+}
+
+func (n *neighbor) lacks(s stamp) bool { return !n.isSibling() && n.link != nil && !n.acked.covers(s) }
+
+// showAdverts sends this site's adverts over the links that gossip has not served.
+func (f *Federation) showAdverts(ctx context.Context) error {
+	f.await(ctx, gossipPatience, func() bool {
+		// Gossip cannot carry a change to the restricted adverts.
+		return f.adverts.restrictedAt == f.adverts.version || f.allHave(f.adverts.stamp)
+	})
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	bySite := map[string][]byte{}
+	for _, n := range f.neighbors {
+		if !n.lacks(f.adverts.stamp) || n.shown == f.adverts.stamp {
+			continue
+		}
+		if bySite[n.site] == nil {
+			bySite[n.site] = f.adverts.seenBy(n.site).encode()
+		}
+		n.shown = f.adverts.stamp
+		n.link.control(frameAdverts, bySite[n.site])
+	}
+	return nil
+}
+
+// takeAdverts takes in adverts of r: all that this site may see if they are
+// whole, and otherwise the public part.
+func (f *Federation) takeAdverts(r *remote, sent advertSet, whole bool) {
 	r.taking.Lock()
 	defer r.taking.Unlock()
-	f.writeMu.Lock()
 	f.mu.Lock()
-	last, linked := r.adverts, r.link != nil
+	last, linked := r.adverts, slices.ContainsFunc(f.nodesOf(r.site), func(n *neighbor) bool { return n.link != nil })
 	f.mu.Unlock()
-	next := last.merged(sent, overLink)
-	if !overLink && linked && sent.restrictedAt != last.restrictedAt {
-		// The link will bring both parts at once. Taking this one alone would
+	if !whole && linked && sent.restrictedAt != last.restrictedAt {
+		// A link will bring both parts at once. Taking this one alone would
 		// hide, for a moment, an advert that moves between them.
-		next = last
+		return
 	}
-	changed := !sameAdverts(last.list, next.list)
-	var err error
-	if changed {
-		err = f.catalog.Apply(f.ctx, put(kindAdverts, r.site, next.encode()))
+	next := last.merged(sent, whole)
+	f.update(func() { r.adverts = next })
+	nudge(f.unsaved)
+	if !sameAdverts(last.list, next.list) {
+		f.membersChanged()
 	}
-	if err == nil {
-		f.update(func() { r.adverts = next })
-	}
-	f.writeMu.Unlock()
-	if err == nil && changed {
-		f.handler.MembersChanged()
-	}
-	return err
 }
 
-// acknowledge tells r how far this site has taken in its adverts.
+// acknowledge tells the nodes of r how far this one has taken in its adverts.
 func (f *Federation) acknowledge(r *remote) {
 	r.taking.Lock()
 	defer r.taking.Unlock()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if r.up {
-		r.link.control(frameAck, wire.AppendUint(nil, r.adverts.version))
+	for _, n := range f.nodesOf(r.site) {
+		if n.up {
+			n.link.control(frameAck, r.adverts.appendTo(nil))
+		}
 	}
 }
 
-func (f *Federation) storedAdverts(kind storage.Kind, name string) (advertSet, error) {
-	stored, ok := f.catalog.Get(kind, name)
-	if !ok {
+func storedAdverts(stored []byte, exists bool) (advertSet, error) {
+	if !exists {
 		return advertSet{}, nil
 	}
 	set, err := decodeAdverts(stored)
@@ -148,19 +194,19 @@ func (f *Federation) storedAdverts(kind storage.Kind, name string) (advertSet, e
 	return set, nil
 }
 
-// merged returns s with the public part of sent, unless s is newer, and with the
-// restricted part of sent if it is whole.
+// merged returns the newer public part of the two, and the newer restricted part
+// if sent is whole.
 func (s advertSet) merged(sent advertSet, whole bool) advertSet {
 	public, restricted := s, s
 	if sent.version >= s.version {
 		public = sent
 	}
-	if whole {
+	if whole && sent.restrictedAt >= s.restrictedAt {
 		restricted = sent
 	}
 	list := append(public.part(false), restricted.part(true)...)
 	sortAdverts(list)
-	return advertSet{public.version, restricted.restrictedAt, list}
+	return advertSet{stamp{public.version, restricted.restrictedAt}, list}
 }
 
 func (s advertSet) part(restricted bool) []Advert {
@@ -175,7 +221,7 @@ func (s advertSet) part(restricted bool) []Advert {
 
 // seenBy returns what site may see or, for "", what all may.
 func (s advertSet) seenBy(site string) advertSet {
-	seen := advertSet{version: s.version, restrictedAt: s.restrictedAt}
+	seen := advertSet{stamp: s.stamp}
 	for _, advert := range s.list {
 		if advert.Sites != nil {
 			if site == "" || !slices.Contains(advert.Sites, site) {
@@ -199,8 +245,7 @@ func sameAdverts(a, b []Advert) bool {
 }
 
 func (s advertSet) encode() []byte {
-	data := wire.AppendUint(wire.AppendUint([]byte{formatVersion}, s.version), s.restrictedAt)
-	data = wire.AppendUint(data, uint64(len(s.list)))
+	data := wire.AppendUint(s.appendTo([]byte{formatVersion}), uint64(len(s.list)))
 	for _, advert := range s.list {
 		data = appendBytes(wire.AppendText(data, advert.Name), advert.Body)
 		if data = wire.AppendBool(data, advert.Sites != nil); advert.Sites != nil {
@@ -215,7 +260,7 @@ func (s advertSet) encode() []byte {
 
 func decodeAdverts(data []byte) (s advertSet, err error) {
 	err = decodeVersioned(data, func(r reader) {
-		s.version, s.restrictedAt = r.Uint(), r.Uint()
+		s.stamp = r.stamp()
 		if r.Len() > maxAdvertBytes {
 			r.Fail()
 		}

@@ -11,33 +11,28 @@ import (
 // Where this package keeps things.
 const (
 	localNodeKey = "federation/node-key"
+	localSiteKey = "federation/site-key" // on voters
+	localPlace   = "federation/place"
 	localPort    = "federation/port"
 
-	kindSelf       storage.Kind = "federation/self"
-	kindMember     storage.Kind = "federation/member"     // by site
-	kindAdverts    storage.Kind = "federation/adverts"    // by site
-	kindInvitation storage.Kind = "federation/invitation" // by the secret's hash
+	kindSelf           storage.Kind = "federation/self"
+	kindMember         storage.Kind = "federation/member"          // by site
+	kindAdverts        storage.Kind = "federation/adverts"         // by site
+	kindInvitation     storage.Kind = "federation/invitation"      // by the secret's hash
+	kindNodeInvitation storage.Kind = "federation/node-invitation" // by the secret's hash
+	kindLeaving        storage.Kind = "federation/leaving"         // by node
 
-	nameSiteKey    = "site-key"
 	nameOwnRecord  = "record"
 	nameOwnAdverts = "adverts"
 )
 
-// formatVersion starts every value that is stored or passed on. Other messages
-// have the version of their protocol.
+// formatVersion starts every value that is stored or passed on, but for records,
+// which have their own. Other messages have the version of their protocol.
 const formatVersion = 1
 
 const maxAddresses = 8
 
 var errNewer = errors.New("the message is from a newer weir")
-
-func put(kind storage.Kind, name string, value []byte) storage.Change {
-	return storage.Change{Entry: storage.Entry{Kind: kind, Name: name, Value: value}}
-}
-
-func remove(kind storage.Kind, name string) storage.Change {
-	return storage.Change{Entry: storage.Entry{Kind: kind, Name: name}, Delete: true}
-}
 
 // reader adds this package's values to a wire.Reader.
 type reader struct{ *wire.Reader }
@@ -52,10 +47,14 @@ func decode(data []byte, read func(reader)) error {
 }
 
 func decodeVersioned(data []byte, read func(reader)) error {
+	return decodeUpTo(formatVersion, data, read)
+}
+
+func decodeUpTo(version byte, data []byte, read func(reader)) error {
 	switch {
 	case len(data) == 0 || data[0] == 0:
 		return wire.ErrMalformed
-	case data[0] > formatVersion:
+	case data[0] > version:
 		return errNewer
 	}
 	return decode(data[1:], read)

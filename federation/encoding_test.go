@@ -16,6 +16,8 @@ import (
 	"pgregory.net/rapid"
 )
 
+type keys struct{ site, node ed25519.PrivateKey }
+
 func testKeys(name string) keys {
 	site, node := sha256.Sum256([]byte("site "+name)), sha256.Sum256([]byte("node "+name))
 	return keys{ed25519.NewKeyFromSeed(site[:]), ed25519.NewKeyFromSeed(node[:])}
@@ -28,7 +30,16 @@ func testAddresses() []netip.AddrPort {
 // testRecord is of a federation that "s0" founded.
 func testRecord(site, inviter string) record {
 	r := record{federation: foundedBy(publicOf(testKeys("s0").site)), site: site}
-	return r.renewed(testKeys(site), testAddresses()).admittedBy(testKeys(inviter).site)
+	return r.with(testCard(site, site)).with(testCard(site+"'s second", site)).renewed(testKeys(site).site).admittedBy(testKeys(inviter).site)
+}
+
+func testCard(node, site string) card {
+	return newCard(testKeys(node).node, publicOf(testKeys(site).site), testAddresses())
+}
+
+func testToken(site string, addresses []netip.AddrPort) token {
+	key := publicOf(testKeys("s0").node)
+	return token{site: site, secret: secret{1}, inviters: []card{{key: key, id: key.peerID(), addresses: addresses}}}
 }
 
 func TestRosterTakesRecordsInAnyOrder(t *testing.T) {
@@ -37,7 +48,7 @@ func TestRosterTakesRecordsInAnyOrder(t *testing.T) {
 		for i := range rapid.IntRange(1, 5).Draw(t, "sites") {
 			records = append(records, testRecord(fmt.Sprint("s", i+1), fmt.Sprint("s", rapid.IntRange(0, i).Draw(t, "inviter"))))
 		}
-		moved := records[1].renewed(testKeys("s1"), nil)
+		moved := records[1].renewed(testKeys("s1").site)
 		uninvited := []record{testRecord("x", "x"), testRecord("y", "z"), testRecord("z", "y")}
 		ro := newRoster(moved.federation)
 		_, _, err := ro.merge(rapid.Permutation(slices.Concat(records, uninvited, []record{moved})).Draw(t, "order"))
@@ -65,7 +76,13 @@ func TestRosterRefusesAlteredAndRivalRecords(t *testing.T) {
 		}
 	}
 	ro.set(member)
-	rival := member.renewed(testKeys("rival"), nil).admittedBy(testKeys("s0").site)
+	thief := testRecord("s2", "s0").with(testCard("s3", "s3")).renewed(testKeys("s2").site)
+	if news, _, err := ro.clone().merge([]record{thief}); len(news) > 0 || err == nil {
+		t.Error("a site claimed a node that had not agreed")
+	}
+	rival := member
+	rival.nodes = []card{testCard("rival", "rival")}
+	rival = rival.renewed(testKeys("rival").site).admittedBy(testKeys("s0").site)
 	if news, rivaled, err := ro.merge([]record{rival}); len(news) > 0 || !slices.Equal(rivaled, []string{"s1"}) || err != nil {
 		t.Errorf("a second key for a name gave %v, %v, %v", news, rivaled, err)
 	}
@@ -74,19 +91,24 @@ func TestRosterRefusesAlteredAndRivalRecords(t *testing.T) {
 func TestFullFederationFitsAGreeting(t *testing.T) {
 	ro, reply := newRoster(federationID{}), joinReply{}
 	r := testRecord(strings.Repeat("x", maxSiteName), "s0")
-	r.addresses = slices.Repeat(testAddresses()[1:], maxAddresses)
+	r.nodes[0].addresses = slices.Repeat([]netip.AddrPort{netip.MustParseAddrPort("[::1]:65535")}, maxAddresses)
+	r.nodes = slices.Repeat(r.nodes[:1], maxNodes)
+	if size := len(r.encode()); size > maxRecord {
+		t.Errorf("a record takes %d bytes", size)
+	}
+	must(t, CheckToken(token{site: r.site, inviters: r.nodes[:maxVoters]}.encode()))
 	for i := range maxMembers {
 		reply.records, reply.up = append(reply.records, r), append(reply.up, r.site)
 		ro.records[fmt.Sprint(i)] = r
 	}
-	if size := len(reply.encode()); size > maxGreeting {
+	if size := len(reply.encode()); size > maxRoster {
 		t.Errorf("the answer takes %d bytes", size)
 	}
 	wantError(t, ro.fits(r), "full")
 }
 
 func TestTokenNoticesEveryTypo(t *testing.T) {
-	text := token{secret: secret{1}, addresses: testAddresses()}.encode()
+	text := testToken("oslo", testAddresses()).encode()
 	must(t, CheckToken(" "+text+"\n"))
 	if !regexp.MustCompile(`^[a-z][a-z0-9_]*$`).MatchString(text) {
 		t.Errorf("%s needs quoting", text)
@@ -123,12 +145,14 @@ func fuzzCodec[T any](f *testing.F, seed T, encode func(T) []byte, decode func([
 }
 
 func FuzzToken(f *testing.F) {
-	fuzzCodec(f, token{addresses: testAddresses()},
+	f.Add([]byte(testToken("", testAddresses()).encode()))
+	fuzzCodec(f, testToken("oslo", testAddresses()),
 		func(t token) []byte { return []byte(t.encode()) },
 		func(data []byte) (token, error) { return parseToken(string(data)) })
 }
 
 func FuzzRecords(f *testing.F) {
+	f.Add(appendRecords(nil, []record{legacyRecord(testKeys("s0"), "s0", testKeys("s0"), testAddresses())}))
 	fuzzCodec(f, []record{testRecord("s1", "s0")}, func(r []record) []byte { return appendRecords(nil, r) }, decodeRecords)
 }
 
@@ -145,10 +169,22 @@ func FuzzJoinReply(f *testing.F) {
 }
 
 func FuzzAdverts(f *testing.F) {
-	fuzzCodec(f, advertSet{2, 1, []Advert{{"a", nil, []byte("1")}, {"b", []string{"s1"}, []byte("2")}}}, advertSet.encode, decodeAdverts)
+	fuzzCodec(f, advertSet{stamp{2, 1}, []Advert{{"a", nil, []byte("1")}, {"b", []string{"s1"}, []byte("2")}}}, advertSet.encode, decodeAdverts)
 }
 
-func FuzzLoad(f *testing.F) { fuzzCodec(f, Load{1, 0.5}, Load.encode, decodeLoad) }
+func FuzzPulse(f *testing.F) { fuzzCodec(f, pulse{Load{1, 0.5}, follower}, pulse.encode, decodePulse) }
+
+func FuzzPlace(f *testing.F) {
+	fuzzCodec(f, place{joined, testRecord("s1", "s0")}, place.encode, decodePlace)
+}
+
+func FuzzSiblingHello(f *testing.F) {
+	fuzzCodec(f, siblingHello{testRecord("s1", "s0"), testCard("s1", "s1")}, siblingHello.encode, decodeSiblingHello)
+}
+
+func FuzzNodeRequest(f *testing.F) {
+	fuzzCodec(f, nodeRequest{secret{1}, testCard("n", "s1")}, nodeRequest.encode, decodeNodeRequest)
+}
 
 func FuzzInvitation(f *testing.F) {
 	fuzzCodec(f, invitation{time.Unix(1e9, 0), 3}, invitation.encode, decodeInvitation)

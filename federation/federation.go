@@ -7,9 +7,16 @@
 // that is not a member can only ask to join. Members, their addresses and
 // adverts, and invitations are durable, so a restart needs nothing else.
 //
-// Links. Each pair of members keeps one Link, and redials when it breaks. A
-// link delivers a prefix of what was sent on it, in order. What is in flight
-// when it goes down is lost, and the next link starts afresh.
+// Sites. A site has at most 16 nodes, which its record lists. The first three are
+// voters, and hold the site's key. Any voter can admit a site or a node. A node
+// starts in steps: Listen, JoinSite if it has a node's token, the catalog, Start, Run.
+//
+// The catalog. What is learned from other sites takes effect at once, and is
+// stored in the background. Links and gossip never wait for the catalog.
+//
+// Links. Each pair of nodes keeps one Link, within a site too, and redials when
+// it breaks. A link delivers a prefix of what was sent on it, in order. What is
+// in flight when it goes down is lost, and the next link starts afresh.
 //
 // Gossip. What a site publishes reaches those that follow it at most once,
 // perhaps out of order, perhaps not at all: publish only what will be superseded.
@@ -32,15 +39,18 @@ import (
 	"github.com/weir-stream/weir/storage"
 )
 
+const (
+	choreRetry   = 250 * time.Millisecond
+	choreWarning = 4 // failures in a row
+)
+
 var errClosed = errors.New("the node is stopping")
 
 // Config is what Start needs. Only Log may be left out.
 type Config struct {
-	// Site is this site's name. It is fixed once the site knows another member.
-	Site string
-	// Listen is HOST:PORT. Port 0 picks a port, which a restart tries first.
-	Listen  string
-	Store   *storage.Store
+	Host *Host
+	// Site is this site's name. It is fixed once the site knows another site or node.
+	Site    string
 	Catalog *storage.Catalog
 	Handler Handler
 	Log     *slog.Logger
@@ -48,11 +58,12 @@ type Config struct {
 
 // Handler receives a federation's events, between Run and the return of Close.
 //
-// LinkUp, Receive and LinkDown for one site are called in order, one at a time,
-// and at most one link to a site is up. All other calls may be concurrent. A
-// handler may call any method but Close, Join and Advertise, which wait for handlers.
+// LinkUp, Receive and LinkDown for one node are called in order, one at a time,
+// and at most one link to a node is up. All other calls may be concurrent. A
+// handler may call any method but Close, Join, Advertise and RemoveNode, which
+// wait for handlers.
 type Handler interface {
-	// MembersChanged follows a change to the members or their adverts.
+	// MembersChanged follows a change to the members, their adverts, or the nodes of any site.
 	MembersChanged()
 	// LinkUp is called once the site's current adverts are in Members.
 	LinkUp(l *Link)
@@ -68,24 +79,23 @@ type Load struct{ CPUBudget, CPUUsed float64 }
 
 // Member is another site, as this one sees it.
 type Member struct {
-	Site, NodeID string
-	// Up is true from just before LinkUp until just before LinkDown.
+	Site string
+	// Up is true while any of its nodes is.
 	Up bool
-	// Load is the last that the site reported.
-	Load Load
+	// Nodes are in the order in which they joined.
+	Nodes []Node
 	// Adverts are the last that it showed this site, by name. They are shared
 	// between callers, and must not be modified.
 	Adverts []Advert
 }
 
-// Federation is this site's end of its federation.
+// Federation is this node's end of its site's federation.
 type Federation struct {
 	site    string
-	keys    keys
+	host    *Host
 	catalog *storage.Catalog
 	handler Handler
 	log     *slog.Logger
-	host    *peerHost
 	gossip  *gossip
 	hellos  helloCounter
 
@@ -95,98 +105,92 @@ type Federation struct {
 	run     sync.Once
 	workers sync.WaitGroup
 
-	// writeMu is held from reading durable state until its change is both in the
-	// catalog and in memory. It comes before mu, which never waits for the disk.
-	writeMu sync.Mutex
+	// These wake the chores: showAdverts, save and tendNodes.
+	advertsChanged, unsaved, nodesChanged chan struct{}
 
-	mu      sync.Mutex
-	roster  roster
-	remotes map[string]*remote
-	adverts advertSet
-	load    Load
+	// These are held across writes to the catalog, so no link takes them.
+	advertising, admitting, keying sync.Mutex
+	reading                        catalogReading
+	// rostering is held from reading the roster until it is replaced. It comes before mu.
+	rostering sync.Mutex
+
+	mu        sync.Mutex
+	roster    roster
+	remotes   map[string]*remote
+	neighbors map[peer.ID]*neighbor
+	adverts   advertSet
+	pulse     pulse
 	// progress is closed and replaced when something that await watches changes.
 	progress chan struct{}
 }
 
-// remote is another member. Federation.mu guards its second group of fields.
-type remote struct {
-	site   string
-	offers chan *greeting // links that the site has begun to open
-	moved  chan struct{}  // the site has a new record
-	// taking is held until the handler has heard of new adverts, so that they are
-	// not acknowledged sooner. It comes before Federation.writeMu.
-	taking sync.Mutex
-
-	adverts advertSet
-	load    Load
-	link    *Link  // set from the handshake on
-	up      bool   // the handler knows of link
-	acked   uint64 // the version of this site's adverts that it took in over link
-	rivaled bool   // a second key has claimed its name
-}
-
-// Start loads this site's membership and listens for peers, but deals with none
-// until Run. ctx bounds only the start.
+// Start loads this site's membership, but deals with no other site until Run. The
+// catalog must have been opened with the Host's CatalogConfig. ctx bounds only the start.
 func Start(ctx context.Context, config Config) (*Federation, error) {
 	if err := CheckSiteName(config.Site); err != nil {
 		return nil, err
 	}
 	f := &Federation{
-		site:     config.Site,
-		catalog:  config.Catalog,
-		handler:  config.Handler,
-		log:      cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
-		running:  make(chan struct{}),
-		remotes:  map[string]*remote{},
-		progress: make(chan struct{}),
-	}
-	var err error
-	if f.keys, err = loadKeys(ctx, config.Store, config.Catalog); err != nil {
-		return nil, err
-	}
-	if f.host, err = newHost(f.keys.node); err != nil {
-		return nil, err
+		site:           config.Site,
+		host:           config.Host,
+		catalog:        config.Catalog,
+		handler:        config.Handler,
+		log:            cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
+		running:        make(chan struct{}),
+		advertsChanged: make(chan struct{}, 1),
+		unsaved:        make(chan struct{}, 1),
+		nodesChanged:   make(chan struct{}, 1),
+		remotes:        map[string]*remote{},
+		neighbors:      map[peer.ID]*neighbor{},
+		progress:       make(chan struct{}),
 	}
 	f.ctx, f.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	if err := f.start(ctx, config); err != nil {
+	if err := f.start(ctx); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
 }
 
-func (f *Federation) start(ctx context.Context, config Config) (err error) {
+func (f *Federation) start(ctx context.Context) (err error) {
+	if err := f.establish(ctx); err != nil {
+		return err
+	}
 	if f.gossip, err = newGossip(f); err != nil {
 		return err
 	}
-	f.host.SetStreamHandler(joinProtocol, f.acceptJoin)
-	f.host.SetStreamHandler(linkProtocol, f.acceptLink)
-	f.host.Network().SetStreamHandler(f.acceptStream)
-	if err := f.host.listen(config.Listen, config.Store); err != nil {
+	if err := f.readCatalog(); err != nil {
 		return err
 	}
-	if err := f.loadMembers(ctx); err != nil {
-		return err
-	}
-	f.spawn(f.sweepStrangers)
+	f.spawn(f.followCatalog)
+	f.keepDoing(f.advertsChanged, "show this site's adverts", f.showAdverts)
+	f.keepDoing(f.unsaved, "store what other sites said", f.saveInTurn)
+	f.keepDoing(f.nodesChanged, "update this site's nodes", f.tendNodes)
 	return nil
 }
 
-// Run lets the site link to members and admit newcomers. It returns at once.
-func (f *Federation) Run() { f.run.Do(func() { close(f.running) }) }
+// Run lets the node link to others and admit newcomers. It returns at once.
+func (f *Federation) Run() {
+	f.run.Do(func() {
+		close(f.running)
+		f.host.federation.Store(f)
+	})
+}
 
 // Close takes every link down, without sending what is queued, and returns after
-// the last call to the Handler.
+// the last call to the Handler. It leaves the Host and its services open.
 func (f *Federation) Close() error {
 	f.mu.Lock()
 	f.cancel()
 	f.mu.Unlock()
-	err := f.host.Close()
 	f.workers.Wait()
-	return err
+	if f.catalog.Leader() != "" {
+		// What is not stored is learned again from the next links.
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = f.save(ctx)
+	}
+	return nil
 }
-
-// Address returns the HOST:PORT on which the node listens for peers.
-func (f *Federation) Address() string { return f.host.address.String() }
 
 // Members returns the other sites, by name.
 func (f *Federation) Members() []Member {
@@ -194,10 +198,9 @@ func (f *Federation) Members() []Member {
 	defer f.mu.Unlock()
 	members := make([]Member, 0, len(f.remotes))
 	for site, r := range f.remotes {
-		members = append(members, Member{
-			Site: site, NodeID: f.roster.records[site].nodeID.String(),
-			Up: r.up, Load: r.load, Adverts: r.adverts.list,
-		})
+		nodes := f.describe(site)
+		up := slices.ContainsFunc(nodes, func(n Node) bool { return n.Up })
+		members = append(members, Member{Site: site, Up: up, Nodes: nodes, Adverts: r.adverts.list})
 	}
 	slices.SortFunc(members, func(a, b Member) int { return cmp.Compare(a.Site, b.Site) })
 	return members
@@ -207,7 +210,7 @@ func (f *Federation) Members() []Member {
 func (f *Federation) SetLoad(load Load) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.load = load.sane()
+	f.pulse.load = load.sane()
 }
 
 // sane replaces what is not a number of cores by 0.
@@ -221,11 +224,13 @@ func (l Load) sane() Load {
 	return Load{cores(l.CPUBudget), cores(l.CPUUsed)}
 }
 
-// remoteOf returns the member that a node belongs to, or nil.
-func (f *Federation) remoteOf(node peer.ID) *remote {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.remotes[f.roster.sites[node]]
+// membersChanged tells the handler, unless Run is yet to come.
+func (f *Federation) membersChanged() {
+	select {
+	case <-f.running:
+		f.handler.MembersChanged()
+	default:
+	}
 }
 
 // enter makes Close wait for a call to workers.Done, unless it has begun.
@@ -260,6 +265,30 @@ func (f *Federation) spawn(work func()) {
 			work()
 		}
 	}()
+}
+
+// keepDoing does a chore whenever it is woken, and again soon after it fails.
+func (f *Federation) keepDoing(wake <-chan struct{}, what string, chore func(context.Context) error) {
+	f.spawn(func() {
+		var retry <-chan time.Time
+		for failures := 0; ; {
+			select {
+			case <-wake:
+			case <-retry:
+			case <-f.ctx.Done():
+				return
+			}
+			err := chore(f.ctx)
+			if err == nil {
+				retry, failures = nil, 0
+				continue
+			}
+			retry = time.After(choreRetry)
+			if failures++; failures == choreWarning && f.ctx.Err() == nil {
+				f.log.Warn("cannot "+what+" yet, and will keep trying", "error", err)
+			}
+		}
+	})
 }
 
 // update makes a change under mu, and wakes await.

@@ -24,13 +24,17 @@ const (
 	frameAck
 	frameHeartbeat
 	frameData
+	frameSibling
+	frameRequest
 )
 
 const (
 	frameHeader = 5
 	maxPayload  = 16 << 20
-	// maxGreeting bounds the frames that open a stream. It fits maxMembers records.
+	// maxGreeting bounds a stranger's hello, and maxRoster the frames of others
+	// that open a stream. The latter fits maxMembers records.
 	maxGreeting = 256 << 10
+	maxRoster   = maxMembers * (maxRecord + 2*maxSiteName)
 
 	heartbeatPeriod = time.Second
 	silenceLimit    = 3 * time.Second
@@ -78,7 +82,7 @@ func readFrameOf(stream network.Stream, want frameKind, limit int) ([]byte, erro
 	return payload, err
 }
 
-// writeFrame writes a stream's first frame, for which yamux always has room.
+// writeFrame writes a stream's first frame.
 func writeFrame(stream network.Stream, kind frameKind, payload []byte) error {
 	_, err := stream.Write(append(appendHeader(nil, kind, len(payload)), payload...))
 	return err
@@ -90,14 +94,25 @@ func exchange(ctx context.Context, stream network.Stream, kind frameKind, payloa
 	if err := writeFrame(stream, kind, payload); err != nil {
 		return nil, err
 	}
-	return readFrameOf(stream, answer, maxGreeting)
+	return readFrameOf(stream, answer, maxRoster)
 }
 
-func (l Load) encode() []byte {
-	return wire.AppendFloat(wire.AppendFloat(nil, l.CPUBudget), l.CPUUsed)
+// pulse is what a heartbeat says of its node.
+type pulse struct {
+	load Load
+	role role
 }
 
-func decodeLoad(data []byte) (l Load, err error) {
-	err = decode(data, func(r reader) { l = Load{r.Float(), r.Float()}.sane() })
-	return l, err
+func (p pulse) encode() []byte {
+	return wire.AppendFloat(wire.AppendFloat([]byte{byte(p.role)}, p.load.CPUBudget), p.load.CPUUsed)
+}
+
+func decodePulse(data []byte) (p pulse, err error) {
+	err = decode(data, func(r reader) {
+		if p.role = role(r.Byte()); p.role < worker || p.role > leader {
+			r.Fail()
+		}
+		p.load = Load{r.Float(), r.Float()}.sane()
+	})
+	return p, err
 }

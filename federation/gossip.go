@@ -50,7 +50,7 @@ func newGossip(f *Federation) (*gossip, error) {
 	quiet := slog.New(slog.DiscardHandler)
 	topics := pubsub.NewRegexpSubscriptionFilter(regexp.MustCompile(`^weir/1/(members|site/[a-z0-9_-]{1,63})$`))
 	var err error
-	g.pubsub, err = pubsub.NewGossipSub(f.ctx, linkedHost{f.host, f},
+	g.pubsub, err = pubsub.NewGossipSub(f.ctx, linkedHost{f.host.peers, f},
 		pubsub.WithFloodPublish(true),
 		pubsub.WithPeerOutboundQueueSize(gossipQueue),
 		pubsub.WithValidateQueueSize(gossipQueue),
@@ -61,7 +61,7 @@ func newGossip(f *Federation) (*gossip, error) {
 	if err != nil {
 		return nil, err
 	}
-	if g.arrivals, err = f.host.EventBus().Emitter(new(event.EvtPeerProtocolsUpdated)); err != nil {
+	if g.arrivals, err = f.host.peers.EventBus().Emitter(new(event.EvtPeerProtocolsUpdated)); err != nil {
 		return nil, err
 	}
 	if g.own, err = g.pubsub.Join(siteTopicPrefix + f.site); err != nil {
@@ -119,18 +119,19 @@ func (f *Federation) takeNews(from *remote, data []byte) error {
 		if err != nil {
 			return err
 		}
-		defer f.acknowledge(from)
-		return f.takeAdverts(from, adverts, false)
+		f.takeAdverts(from, adverts, false)
+		f.acknowledge(from)
+		return nil
 	}
 	return wire.ErrMalformed
 }
 
-// Publish sends payload, of at most 1,000 KiB, to the sites that follow this
-// one. The caller must not modify it afterwards.
+// Publish sends payload, of at most 1,000 KiB, to the nodes of other sites that
+// follow this site. The caller must not modify it afterwards.
 func (f *Federation) Publish(payload []byte) error { return f.gossip.publish(f.gossip.own, payload) }
 
-// Follow has the Handler receive what another site publishes, from shortly
-// after the call. The site need not be a member yet. A second call does nothing.
+// Follow has the Handler receive what the nodes of another site publish, from
+// shortly after the call. The site need not be a member yet. A second call does nothing.
 func (f *Federation) Follow(site string) {
 	g := f.gossip
 	g.mu.Lock()

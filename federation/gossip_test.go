@@ -51,7 +51,8 @@ func TestAdvertsReachOnlyTheirAudience(t *testing.T) {
 func TestPublicAdvertsTravelByGossip(t *testing.T) {
 	t.Parallel()
 	sites := startSites(t, "a", "b")
-	set := advertSet{version: nextVersion(0) + 1e6, list: []Advert{{Name: "cpu"}}}
+	set := advertSet{sites[0].adverts.stamp, []Advert{{Name: "cpu"}}}
+	set.version += 1e6
 	eventually(t, "b hears", func() bool {
 		must(t, sites[0].gossip.announce(newsAdverts, set.encode()))
 		return sites[1].sees("a") == "cpu="

@@ -17,7 +17,7 @@ var (
 
 // linkedHost is the host as GossipSub sees it: a peer is connected only while
 // it has a link. So strangers hear nothing, GossipSub never dials, and a link
-// that is up always has working gossip.
+// that is up always has working gossip. Siblings do not gossip with each other.
 type linkedHost struct {
 	host.Host
 	f *Federation
@@ -26,8 +26,8 @@ type linkedHost struct {
 func (f *Federation) linkTo(node peer.ID) *Link {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if r := f.remotes[f.roster.sites[node]]; r != nil {
-		return r.link
+	if n := f.neighbors[node]; n != nil && !n.isSibling() {
+		return n.link
 	}
 	return nil
 }

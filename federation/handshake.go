@@ -16,12 +16,12 @@ import (
 )
 
 const (
-	linkProtocol = "/weir/link/1"
+	linkProtocol = "/weir/link/2"
 	minRedial    = 50 * time.Millisecond
 	maxRedial    = 2 * time.Second
 )
 
-var errMoved = errors.New("the site has new addresses")
+var errMoved = errors.New("the node has new addresses")
 
 // hello is each side's first frame on a link. The dialler speaks first.
 type hello struct {
@@ -81,43 +81,47 @@ func (f *Federation) takeHello(data []byte) (hello, error) {
 // A stranger gets no answer.
 func (f *Federation) acceptLink(stream network.Stream) {
 	g := &greeting{stream: stream, unanswered: true}
-	data, err := readFrameOf(stream, frameHello, maxGreeting)
+	node, limit := stream.Conn().RemotePeer(), maxGreeting
+	if f.neighbor(node) != nil {
+		limit = maxRoster
+	}
+	data, err := readFrameOf(stream, frameHello, limit)
 	if err == nil {
 		g.hello, err = f.takeHello(data)
 	}
-	if r := f.remoteOf(stream.Conn().RemotePeer()); err == nil && r != nil {
+	if n := f.neighbor(node); err == nil && n != nil {
 		select {
-		case r.offers <- g:
+		case n.offers <- g:
 			return
 		case <-time.After(silenceLimit):
-		case <-f.ctx.Done():
+		case <-n.ctx.Done():
 		}
 	}
 	_ = stream.Reset()
 }
 
-// maintain keeps a link to r until Close. Being the only goroutine that does, it
-// puts the handler's calls for r in order.
-func (f *Federation) maintain(r *remote) {
+// maintain keeps a link to n until it leaves, or until Close. Being the only
+// goroutine that does, it puts the handler's calls for n in order.
+func (f *Federation) maintain(n *neighbor) {
 	var (
 		delay  time.Duration
 		warned bool
 	)
-	for f.ctx.Err() == nil {
-		g, err := f.connect(r, delay)
+	for n.ctx.Err() == nil {
+		g, err := f.connect(n, delay)
 		delay = min(max(2*delay, minRedial), maxRedial)
 		switch {
 		case errors.Is(err, errMoved):
 			delay = 0
 		case errors.Is(err, multistream.ErrNotSupported[protocol.ID]{}) && !warned:
 			warned = true
-			f.log.Warn("a site runs a weir that this one cannot talk to: run the same release at both", "site", r.site)
+			f.log.Warn("a node runs a weir that this one cannot talk to: run the same release at both", "site", n.site, "node", n.id)
 		case err != nil:
-			f.log.Debug("cannot reach a site", "site", r.site, "error", err)
+			f.log.Debug("cannot reach a node", "site", n.site, "node", n.id, "error", err)
 		}
 		began := time.Now()
 		for g != nil {
-			g = f.serve(r, g)
+			g = f.serve(n, g)
 		}
 		// A link that fails as soon as it is up goes on backing off.
 		if time.Since(began) > maxRedial {
@@ -126,30 +130,28 @@ func (f *Federation) maintain(r *remote) {
 	}
 }
 
-// connect dials r after delay, unless r dials first. When the two have both said
+// connect dials n after delay, unless n dials first. When the two have both said
 // hello, the dial of the lesser node wins.
-func (f *Federation) connect(r *remote, delay time.Duration) (*greeting, error) {
+func (f *Federation) connect(n *neighbor, delay time.Duration) (*greeting, error) {
 	var (
 		ours  greeting
 		reply []byte
-		rec   record
 	)
-	theirs, err := f.race(r.offers, r.moved, func(ctx context.Context) (err error) {
+	theirs, err := race(n.ctx, n.offers, n.moved, func(ctx context.Context) (err error) {
 		select {
 		case <-time.After(delay - rand.N(delay/4+1)):
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		rec = f.members().records[r.site]
-		ours.stream, err = f.host.dial(ctx, rec.nodeID, rec.addresses, linkProtocol)
+		ours.stream, err = f.host.peers.dial(ctx, n.id, f.addressesOf(n), linkProtocol)
 		return err
 	})
 	if theirs == nil && err == nil {
-		offers := r.offers
-		if f.host.ID() < rec.nodeID {
+		offers := n.offers
+		if f.host.id < n.id {
 			offers = nil
 		}
-		theirs, err = f.race(offers, nil, func(ctx context.Context) (err error) {
+		theirs, err = race(n.ctx, offers, nil, func(ctx context.Context) (err error) {
 			reply, err = exchange(ctx, ours.stream, frameHello, f.nextHello(), frameHello)
 			return err
 		})
@@ -169,8 +171,8 @@ func (f *Federation) connect(r *remote, delay time.Duration) (*greeting, error) 
 }
 
 // race does step, and cuts it short for an offer or a move.
-func (f *Federation) race(offers <-chan *greeting, moved <-chan struct{}, step func(context.Context) error) (offer *greeting, err error) {
-	ctx, cancel := context.WithCancel(f.ctx)
+func race(ctx context.Context, offers <-chan *greeting, moved <-chan struct{}, step func(context.Context) error) (offer *greeting, err error) {
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	done := make(chan error, 1)
 	go func() { done <- step(ctx) }()

@@ -1,216 +1,236 @@
 package federation
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"errors"
+	"io"
 	"log/slog"
-	"net"
-	"net/netip"
-	"os"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
-	"github.com/libp2p/go-libp2p/core/peerstore"
 	"github.com/libp2p/go-libp2p/core/protocol"
-	"github.com/libp2p/go-libp2p/core/sec"
-	"github.com/libp2p/go-libp2p/gologshim"
-	blankhost "github.com/libp2p/go-libp2p/p2p/host/blank"
-	"github.com/libp2p/go-libp2p/p2p/host/eventbus"
-	"github.com/libp2p/go-libp2p/p2p/host/peerstore/pstoremem"
-	rcmgr "github.com/libp2p/go-libp2p/p2p/host/resource-manager"
-	"github.com/libp2p/go-libp2p/p2p/muxer/yamux"
-	"github.com/libp2p/go-libp2p/p2p/net/swarm"
-	"github.com/libp2p/go-libp2p/p2p/net/upgrader"
-	libp2ptls "github.com/libp2p/go-libp2p/p2p/security/tls"
-	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
-	"github.com/libp2p/go-libp2p/x/rate"
-	manet "github.com/multiformats/go-multiaddr/net"
 	"github.com/multiformats/go-multistream"
+
+	"github.com/weir-stream/weir/storage"
 )
 
-const (
-	dialTimeout = 5 * time.Second
-	// strangerStay is how long a peer that is not a member may stay connected.
-	strangerStay = 15 * time.Second
-)
+// strangerStay is how long a peer that is not a member may stay connected.
+const strangerStay = 15 * time.Second
 
-// peerHost is a libp2p host of TCP, TLS and yamux alone. It is put together by
-// hand, since libp2p.New links in every transport, and runs services that
-// answer strangers.
-type peerHost struct {
-	*blankhost.BlankHost
-	swarm *swarm.Swarm
+// ErrRemoved is why a node that has been removed from its site does not run.
+var ErrRemoved = errors.New("this node was removed from its site: to add it again, start it with an empty --data folder and a token from `weir invite --node`")
 
-	address   netip.AddrPort   // where it listens
-	reachable []netip.AddrPort // where others should dial
+// HostConfig is what Listen needs. Only Store is required.
+type HostConfig struct {
+	// Listen is HOST:PORT. Port 0 picks a port, which a restart tries first. Left
+	// out, it is 0.0.0.0:0 with a preference for port 7421.
+	Listen string
+	Store  *storage.Store
+	Log    *slog.Logger
 }
 
-func newHost(nodeKey ed25519.PrivateKey) (*peerHost, error) {
-	if os.Getenv("GOLOG_LOG_LEVEL") == "" { // libp2p's own switch
-		gologshim.SetDefaultHandler(slog.DiscardHandler)
+// Host is a node's end of the network. It needs no catalog: it keeps its site's
+// latest record in the Store, and so knows its siblings from the start.
+type Host struct {
+	id    peer.ID
+	key   ed25519.PrivateKey
+	store *storage.Store
+	log   *slog.Logger
+	peers *peerHost
+	// forSiblings has the protocols that siblings may use, and peers.Mux those for the rest.
+	forSiblings *multistream.MultistreamMuxer[protocol.ID]
+	federation  atomic.Pointer[Federation] // set by Run
+
+	ctx     context.Context // ends at Close
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+
+	changed chan struct{} // nudged when the record or a sibling's card changes
+	removed chan struct{}
+	// justJoined is set if JoinSite was admitted in this run.
+	justJoined atomic.Bool
+
+	// storing is held from reading place or secretKey until the change is in the
+	// Store. It comes before mu, which never waits for the disk.
+	storing sync.Mutex
+
+	mu        sync.Mutex
+	place     place
+	secretKey ed25519.PrivateKey // the site's, on a voter
+	siblings  map[peer.ID]*contact
+	services  map[string]*service
+}
+
+// Listen starts the host of the node that owns the Store, and makes its key on
+// first use. It returns ErrRemoved if the node knows that it was removed.
+func Listen(config HostConfig) (*Host, error) {
+	h := &Host{
+		store: config.Store, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
+		forSiblings: multistream.NewMultistreamMuxer[protocol.ID](),
+		changed:     make(chan struct{}, 1), removed: make(chan struct{}),
+		siblings: map[peer.ID]*contact{}, services: map[string]*service{},
 	}
-	key, err := crypto.UnmarshalEd25519PrivateKey(nodeKey)
-	if err != nil {
+	var err error
+	if h.key, err = loadNodeKey(h.store); err != nil {
 		return nil, err
 	}
-	peers, err := pstoremem.NewPeerstore()
-	if err != nil {
+	h.id = publicOf(h.key).peerID()
+	if err := h.loadPlace(); err != nil {
 		return nil, err
 	}
-	resources, err := newResourceManager()
-	if err != nil {
-		return nil, errors.Join(err, peers.Close())
+	if h.peers, err = newPeerHost(h.key, h.isSibling); err != nil {
+		return nil, err
 	}
-	id, bus := publicOf(nodeKey).peerID(), eventbus.NewBus()
-	s, err := swarm.NewSwarm(id, peers, bus, swarm.WithResourceManager(resources),
-		swarm.WithUDPBlackHoleSuccessCounter(nil), swarm.WithIPv6BlackHoleSuccessCounter(nil))
-	if err != nil {
-		return nil, errors.Join(err, resources.Close(), peers.Close())
+	h.ctx, h.cancel = context.WithCancel(context.Background())
+	h.route()
+	// A sibling that connects at once waits here until the host knows its address.
+	h.storing.Lock()
+	if err = h.peers.listen(config.Listen, h.store); err == nil {
+		h.setPlace(h.place)
 	}
-	h := &peerHost{swarm: s}
-	if err := errors.Join(peers.AddPrivKey(id, key), peers.AddPubKey(id, key.GetPublic()), addTCP(s, key)); err != nil {
+	h.storing.Unlock()
+	if err != nil {
 		return nil, errors.Join(err, h.Close())
 	}
-	if h.BlankHost = blankhost.NewBlankHost(s, blankhost.WithEventBus(bus)); h.BlankHost == nil {
-		return nil, errors.Join(errors.New("cannot start libp2p"), h.Close())
-	}
+	h.spawn(h.sweepStrangers)
 	return h, nil
 }
 
-func addTCP(s *swarm.Swarm, key crypto.PrivKey) error {
-	muxers := []upgrader.StreamMuxer{{ID: yamux.ID, Muxer: yamux.DefaultTransport}}
-	security, err := libp2ptls.New(libp2ptls.ID, key, muxers)
-	if err != nil {
-		return err
-	}
-	up, err := upgrader.New([]sec.SecureTransport{security}, muxers, nil, s.ResourceManager(), nil)
-	if err != nil {
-		return err
-	}
-	// With SO_REUSEPORT, a second node could listen on this one's port unnoticed.
-	transport, err := tcp.NewTCPTransport(up, s.ResourceManager(), nil, tcp.DisableReuseport())
-	if err != nil {
-		return err
-	}
-	return s.AddTransport(transport)
+// ID returns the node's libp2p peer ID.
+func (h *Host) ID() string { return h.id.String() }
+
+// Address returns the HOST:PORT on which the node listens for peers.
+func (h *Host) Address() string { return h.peers.address.String() }
+
+// Removed is closed once the node has learned that it was removed from its site.
+func (h *Host) Removed() <-chan struct{} { return h.removed }
+
+// Close ends every connection and service. Close the Federation and the catalog first.
+func (h *Host) Close() error {
+	h.mu.Lock()
+	h.cancel()
+	h.mu.Unlock()
+	err := h.peers.Close()
+	h.workers.Wait()
+	return err
 }
 
-// newResourceManager sets limits that do not depend on the machine, and that let
-// a whole federation sit behind one address.
-func newResourceManager() (network.ResourceManager, error) {
-	const conns = 4 * maxMembers
-	limits := rcmgr.PartialLimitConfig{
-		System:      rcmgr.ResourceLimits{Conns: conns, Streams: 4 * conns, Memory: 1 << 30},
-		Transient:   rcmgr.ResourceLimits{Conns: conns / 2, Streams: conns},
-		PeerDefault: rcmgr.ResourceLimits{Conns: 8, Streams: 16, Memory: 64 << 20},
-	}.Build(rcmgr.InfiniteLimits)
-	return rcmgr.NewResourceManager(rcmgr.NewFixedLimiter(limits),
-		rcmgr.WithMetricsDisabled(),
-		rcmgr.WithLimitPerSubnet(
-			[]rcmgr.ConnLimitPerSubnet{{PrefixLength: 32, ConnCount: conns / 2}},
-			[]rcmgr.ConnLimitPerSubnet{{PrefixLength: 56, ConnCount: conns / 2}}),
-		rcmgr.WithConnRateLimiters(&rate.Limiter{SubnetRateLimiter: rate.SubnetLimiter{
-			IPv4SubnetLimits: []rate.SubnetLimit{{PrefixLength: 32, Limit: rate.Limit{RPS: maxMembers, Burst: conns}}},
-			IPv6SubnetLimits: []rate.SubnetLimit{{PrefixLength: 56, Limit: rate.Limit{RPS: maxMembers, Burst: conns}}},
-			GracePeriod:      time.Minute,
-		}}))
+// enter makes Close wait for a call to workers.Done, unless it has begun.
+func (h *Host) enter() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.ctx.Err() != nil {
+		return false
+	}
+	h.workers.Add(1)
+	return true
 }
 
-func (h *peerHost) Close() error {
-	return errors.Join(h.swarm.Close(), h.swarm.ResourceManager().Close(), h.swarm.Peerstore().Close())
+func (h *Host) spawn(work func()) {
+	if h.enter() {
+		go func() {
+			defer h.workers.Done()
+			work()
+		}()
+	}
 }
 
-// dial opens a stream to a node, at these addresses and no others.
-func (h *peerHost) dial(ctx context.Context, node peer.ID, addresses []netip.AddrPort, id protocol.ID) (network.Stream, error) {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	h.Peerstore().ClearAddrs(node)
-	for _, address := range addresses {
-		if multi, err := manet.FromNetAddr(net.TCPAddrFromAddrPort(address)); err == nil {
-			h.Peerstore().AddAddr(node, multi, peerstore.TempAddrTTL)
+// openToStrangers is true of the protocols by which a peer joins, or proves that it belongs.
+func openToStrangers(id protocol.ID) bool {
+	return id == joinProtocol || id == joinSiteProtocol || id == linkProtocol || id == siblingProtocol
+}
+
+func (h *Host) route() {
+	for id, accept := range map[protocol.ID]network.StreamHandler{
+		joinProtocol:     h.onceRunning((*Federation).acceptJoin),
+		joinSiteProtocol: h.onceRunning((*Federation).acceptNode),
+		linkProtocol:     h.onceRunning((*Federation).acceptLink),
+		siblingProtocol:  h.acceptSibling,
+	} {
+		h.peers.SetStreamHandler(id, accept)
+		h.serveSiblings(id, accept)
+	}
+	h.serveSiblings(requestProtocol, h.onceRunning((*Federation).acceptRequest))
+	h.peers.Network().SetStreamHandler(h.acceptStream)
+}
+
+func (h *Host) serveSiblings(id protocol.ID, accept network.StreamHandler) {
+	h.forSiblings.AddHandler(id, func(_ protocol.ID, from io.ReadWriteCloser) error {
+		if stream, ok := from.(network.Stream); ok && stream.SetProtocol(id) == nil {
+			accept(stream)
+			return nil
 		}
-	}
-	h.swarm.Backoff().Clear(node) // the callers' back-off is much shorter
-	conn, err := h.swarm.DialPeer(ctx, node)
-	if err != nil {
-		return nil, err
-	}
-	stream, err := openStream(ctx, conn, id)
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		_ = conn.Close() // or the next dial would reuse it
-	}
-	return stream, err
+		return from.Close()
+	})
 }
 
-func openStream(ctx context.Context, conn network.Conn, ids ...protocol.ID) (network.Stream, error) {
-	stream, err := conn.NewStream(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer context.AfterFunc(ctx, func() { _ = stream.Reset() })()
-	id, err := multistream.SelectOneOf(ids, stream)
-	if err == nil {
-		err = stream.SetProtocol(id)
-	}
-	if err != nil {
-		_ = stream.Reset()
-		return nil, err
-	}
-	return stream, nil
-}
-
-// hangUp closes the connections to a node, except keep, which may be nil.
-func (h *peerHost) hangUp(node peer.ID, keep network.Conn) {
-	for _, conn := range h.swarm.ConnsToPeer(node) {
-		if keep == nil || conn.ID() != keep.ID() {
-			_ = conn.Close()
+// onceRunning turns streams away before Run. Run then dials every node itself.
+func (h *Host) onceRunning(accept func(*Federation, network.Stream)) network.StreamHandler {
+	return func(stream network.Stream) {
+		f := h.federation.Load()
+		if f == nil || !f.enter() {
+			_ = stream.Reset()
+			return
 		}
+		defer f.workers.Done()
+		defer context.AfterFunc(f.ctx, func() { _ = stream.Reset() })()
+		accept(f, stream)
 	}
 }
 
-// acceptStream is the one way in. A stranger may ask to join, or prove that it
-// is a member; all else is for members.
-func (f *Federation) acceptStream(stream network.Stream) {
-	if !f.enter() {
+// acceptStream is the one way in.
+func (h *Host) acceptStream(stream network.Stream) {
+	if !h.enter() {
 		_ = stream.Reset()
 		return
 	}
-	defer f.workers.Done()
-	if !f.awaitRun() {
-		_ = stream.Reset()
-		return
+	defer h.workers.Done()
+	node, mux := stream.Conn().RemotePeer(), h.peers.Mux()
+	if h.isSibling(node) {
+		mux = h.forSiblings
 	}
 	_ = stream.SetDeadline(time.Now().Add(dialTimeout))
-	id, handle, err := f.host.Mux().Negotiate(stream)
-	if err != nil || id != joinProtocol && id != linkProtocol && f.remoteOf(stream.Conn().RemotePeer()) == nil {
+	id, handle, err := mux.Negotiate(stream)
+	if err != nil || !openToStrangers(id) && h.isStranger(node) {
 		_ = stream.Reset()
 		return
 	}
 	_ = stream.SetDeadline(time.Time{})
-	_ = handle(id, stream) // the host's handlers return no error
+	_ = handle(id, stream) // the handlers have dealt with the stream
+}
+
+func (h *Host) isStranger(node peer.ID) bool {
+	f := h.federation.Load()
+	return node != h.id && !h.isSibling(node) && (f == nil || f.remoteOf(node) == nil)
 }
 
 // sweepStrangers keeps peers that are not members from holding on to anything.
-func (f *Federation) sweepStrangers() {
-	for {
-		select {
-		case <-f.ctx.Done():
-			return
-		case <-time.After(strangerStay / 3):
-		}
-		members := f.members()
-		for _, conn := range f.host.swarm.Conns() {
-			if members.sites[conn.RemotePeer()] == "" && time.Since(conn.Stat().Opened) > strangerStay {
+func (h *Host) sweepStrangers() {
+	for pause(h.ctx, strangerStay/3) {
+		for _, conn := range h.peers.swarm.Conns() {
+			if time.Since(conn.Stat().Opened) > strangerStay && h.isStranger(conn.RemotePeer()) {
 				_ = conn.Close()
 			}
 		}
-		for _, node := range f.host.Peerstore().PeersWithKeys() {
-			if members.sites[node] == "" {
-				f.host.Peerstore().RemovePeer(node)
+		for _, node := range h.peers.Peerstore().PeersWithKeys() {
+			if h.isStranger(node) {
+				h.peers.Peerstore().RemovePeer(node)
 			}
 		}
+	}
+}
+
+// pause reports whether delay passed before ctx ended.
+func pause(ctx context.Context, delay time.Duration) bool {
+	select {
+	case <-time.After(delay):
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
 	}
 }

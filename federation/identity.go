@@ -1,7 +1,6 @@
 package federation
 
 import (
-	"context"
 	"crypto/ed25519"
 	"crypto/rand"
 	"errors"
@@ -27,19 +26,6 @@ func CheckSiteName(name string) error {
 	return nil
 }
 
-// NodeID returns the node's libp2p peer ID. It makes the node's key on first use.
-func NodeID(s *storage.Store) (string, error) {
-	key, err := loadNodeKey(s)
-	if err != nil {
-		return "", err
-	}
-	return publicOf(key).peerID().String(), nil
-}
-
-// keys are the site's key, which says who is a member, and the node's, which
-// secures connections and signs gossip.
-type keys struct{ site, node ed25519.PrivateKey }
-
 type (
 	publicKey [ed25519.PublicKeySize]byte
 	signature [ed25519.SignatureSize]byte
@@ -62,25 +48,10 @@ func (k publicKey) peerID() peer.ID {
 	return id
 }
 
-func loadKeys(ctx context.Context, s *storage.Store, c *storage.Catalog) (k keys, err error) {
-	if k.node, err = loadNodeKey(s); err != nil {
-		return k, err
-	}
-	stored, ok := c.Get(kindSelf, nameSiteKey)
-	if !ok {
-		stored = newStoredKey()
-		if err := c.Apply(ctx, put(kindSelf, nameSiteKey, stored)); err != nil {
-			return k, err
-		}
-	}
-	k.site, err = decodeKey(stored)
-	return k, err
-}
-
 func loadNodeKey(s *storage.Store) (ed25519.PrivateKey, error) {
 	stored, ok, err := s.Local(localNodeKey)
 	if err == nil && !ok {
-		stored = newStoredKey()
+		stored = encodeKey(newKey())
 		err = s.SetLocal(localNodeKey, stored)
 	}
 	if err != nil {
@@ -89,12 +60,13 @@ func loadNodeKey(s *storage.Store) (ed25519.PrivateKey, error) {
 	return decodeKey(stored)
 }
 
-func newStoredKey() []byte {
-	stored := make([]byte, 1+ed25519.SeedSize)
-	stored[0] = formatVersion
-	_, _ = rand.Read(stored[1:]) // never fails
-	return stored
+func newKey() ed25519.PrivateKey {
+	seed := make([]byte, ed25519.SeedSize)
+	_, _ = rand.Read(seed) // never fails
+	return ed25519.NewKeyFromSeed(seed)
 }
+
+func encodeKey(key ed25519.PrivateKey) []byte { return append([]byte{formatVersion}, key.Seed()...) }
 
 func decodeKey(stored []byte) (ed25519.PrivateKey, error) {
 	var seed [ed25519.SeedSize]byte

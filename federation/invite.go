@@ -2,6 +2,7 @@ package federation
 
 import (
 	"context"
+	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
@@ -18,6 +19,8 @@ import (
 const (
 	invitationLife = 24 * time.Hour
 	maxInvitations = 4096
+	// admitPatience leaves time to answer before the guest takes this node for silent.
+	admitPatience = silenceLimit - time.Second/2
 )
 
 // invitation is what the inviter keeps of a token. One that is used up stays
@@ -45,31 +48,109 @@ func decodeInvitation(data []byte) (i invitation, err error) {
 // Invite returns a token that lets this many sites join within 24 hours. It is
 // one word that needs no quoting, and is a secret.
 func (f *Federation) Invite(ctx context.Context, uses int) (string, error) {
+	return f.invite(ctx, kindInvitation, uses)
+}
+
+// InviteNode is like Invite, but its token lets nodes join this site.
+func (f *Federation) InviteNode(ctx context.Context, uses int) (string, error) {
+	return f.invite(ctx, kindNodeInvitation, uses)
+}
+
+func (f *Federation) invite(ctx context.Context, kind storage.Kind, uses int) (string, error) {
 	if uses < 1 {
 		return "", fmt.Errorf("a token cannot have %d uses: ask for 1 or more", uses)
 	}
-	f.writeMu.Lock()
-	defer f.writeMu.Unlock()
-	now, kept := time.Now(), f.catalog.List(kindInvitation)
-	var changes []storage.Change
-	for _, entry := range kept {
-		if i, err := decodeInvitation(entry.Value); err == nil && now.After(i.expires) {
-			changes = append(changes, remove(kindInvitation, entry.Name))
-		}
-	}
-	if len(kept)-len(changes) >= maxInvitations {
-		return "", fmt.Errorf("this site has made %d tokens within a day, which is the limit: wait, and then make one for many sites with --uses", maxInvitations)
-	}
-	t := token{federation: f.members().federation, inviter: publicOf(f.keys.node), addresses: f.host.reachable}
+	var t token
 	_, _ = rand.Read(t.secret[:]) // never fails
-	changes = append(changes, put(kindInvitation, t.secret.name(), invitation{now.Add(invitationLife), uint64(uses)}.encode()))
-	if err := f.catalog.Apply(ctx, changes...); err != nil {
+	err := f.transact(ctx, func(tx *transaction) error {
+		now, kept := time.Now(), 0
+		for _, entry := range f.catalog.List(kind) {
+			if i, err := decodeInvitation(entry.Value); err == nil && now.After(i.expires) {
+				tx.remove(kind, entry.Name)
+			} else {
+				kept++
+			}
+		}
+		if kept >= maxInvitations {
+			return fmt.Errorf("this site has made %d tokens within a day, which is the limit: wait, and then make one for many with --uses", maxInvitations)
+		}
+		tx.put(kind, t.secret.name(), invitation{now.Add(invitationLife), uint64(uses)}.encode())
+		return nil
+	})
+	if err != nil {
 		return "", err
+	}
+	own, err := storedRecord(f.catalog.Get(kindSelf, nameOwnRecord))
+	if err != nil {
+		return "", err
+	}
+	if kind == kindNodeInvitation {
+		t.site, t.siteKey = own.site, own.key
+	} else {
+		t.federation = own.federation
+	}
+	for _, c := range own.nodes {
+		if f.roleOf(c.id) != worker && len(t.inviters) < maxVoters {
+			c.addresses = f.host.addressesOf(c.id)
+			t.inviters = append(t.inviters, c)
+		}
 	}
 	return t.encode(), nil
 }
 
-// acceptJoin answers one request to join.
+// spend uses an invitation once, or says why it cannot be.
+func (tx *transaction) spend(kind storage.Kind, s secret) verdict {
+	stored, _ := tx.get(kind, s.name())
+	inv, err := decodeInvitation(stored)
+	switch {
+	case err != nil:
+		return refusedUnknown
+	case time.Now().After(inv.expires):
+		return refusedExpired
+	case inv.usesLeft == 0:
+		return refusedUsed
+	}
+	inv.usesLeft--
+	tx.put(kind, s.name(), inv.encode())
+	return admitted
+}
+
+// decide runs an admission for the holder of a secret, on a catalog that is up to date.
+func (f *Federation) decide(kind storage.Kind, s secret, admit func(*transaction, ed25519.PrivateKey) verdict) (v verdict) {
+	key := f.host.siteKey()
+	ctx, cancel := context.WithTimeout(f.ctx, admitPatience)
+	defer cancel()
+	if key == nil || f.catalog.Sync(ctx) != nil {
+		return refusedBusy
+	}
+	if _, ok := f.catalog.Get(kind, s.name()); !ok {
+		return refusedUnknown
+	}
+	f.admitting.Lock()
+	defer f.admitting.Unlock()
+	err := f.transact(ctx, func(tx *transaction) error {
+		if err := f.readCatalog(); err != nil {
+			return err
+		}
+		if v = admit(tx, key); v != admitted {
+			tx.discard()
+		}
+		return nil
+	})
+	if err == nil {
+		err = f.readCatalog()
+	}
+	switch {
+	case err == nil:
+		return v
+	case ctx.Err() != nil || errors.Is(err, storage.ErrNoLeader):
+		return refusedBusy
+	}
+	f.log.Error("cannot admit a newcomer", "error", err)
+	return refusedFault
+}
+
+// acceptJoin answers one site's request to join.
 func (f *Federation) acceptJoin(stream network.Stream) {
 	data, err := readFrameOf(stream, frameJoin, maxJoinRequest)
 	if err != nil {
@@ -77,65 +158,60 @@ func (f *Federation) acceptJoin(stream network.Stream) {
 		return
 	}
 	request, err := decodeJoinRequest(data)
-	if err != nil || request.record.nodeID != stream.Conn().RemotePeer() {
+	if err != nil || !request.record.has(stream.Conn().RemotePeer()) {
 		_ = stream.Reset()
 		return
 	}
-	reply := joinReply{verdict: f.admit(request)}
+	reply := joinReply{verdict: f.decide(kindInvitation, request.secret, func(tx *transaction, key ed25519.PrivateKey) verdict {
+		return admitSite(tx, key, f.members(), request)
+	})}
 	if reply.verdict == admitted {
-		f.mu.Lock()
-		members := f.roster
-		for site, r := range f.remotes {
-			if r.up {
-				reply.up = append(reply.up, site)
+		members := f.members()
+		for _, m := range f.Members() {
+			if m.Up {
+				reply.up = append(reply.up, m.Site)
 			}
 		}
-		f.mu.Unlock()
 		reply.records = members.all()
 		f.log.Info("a site joined", "site", request.record.site)
-		f.handler.MembersChanged()
 		// If this is lost, the newcomer proves its admission when it dials.
 		_ = f.gossip.announce(newsRecords, appendRecords(nil, members.proof(request.record.site)))
 	}
-	// A newcomer that gets no answer asks again.
+	answer(stream, reply)
+}
+
+// answer does not mind failure, since a newcomer that gets no answer asks again.
+func answer(stream network.Stream, reply joinReply) {
+	_ = stream.SetWriteDeadline(time.Now().Add(joinPatience))
 	_ = writeFrame(stream, frameVerdict, reply.encode())
 	_ = stream.Close()
 }
 
-func (f *Federation) admit(request joinRequest) verdict {
-	f.writeMu.Lock()
-	defer f.writeMu.Unlock()
-	next, newcomer := f.members().clone(), request.record
-	stored, _ := f.catalog.Get(kindInvitation, request.secret.name())
-	inv, err := decodeInvitation(stored)
-	if err != nil || newcomer.federation != next.federation || !newcomer.selfSigned() {
+func admitSite(tx *transaction, key ed25519.PrivateKey, members roster, request joinRequest) verdict {
+	newcomer := request.record
+	if newcomer.federation != members.federation || !newcomer.selfSigned() {
 		return refusedUnknown
 	}
-	known, isKnown := next.records[newcomer.site]
-	switch {
-	case isKnown && known.key == newcomer.key:
-		// It never got the first answer. Its first admission stands.
-		newcomer.inviter, newcomer.admission = known.inviter, known.admission
-	case time.Now().After(inv.expires):
-		return refusedExpired
-	case inv.usesLeft == 0:
-		return refusedUsed
-	default:
-		newcomer = newcomer.admittedBy(f.keys.site)
-		inv.usesLeft--
+	if known, ok := members.records[newcomer.site]; ok && known.key == newcomer.key {
+		return admitted // It never got the first answer. Its first admission stands.
 	}
-	switch err := next.fits(newcomer); {
-	case errors.Is(err, errNameTaken):
+	if v := tx.spend(kindInvitation, request.secret); v != admitted {
+		return v
+	}
+	// A sibling may have given out the name since members was read.
+	stored, taken := tx.get(kindMember, newcomer.site)
+	if known, err := decodeRecord(stored); err == nil && known.key == newcomer.key {
+		tx.discard()
+		return admitted
+	}
+	switch err := members.fits(newcomer); {
+	case taken || errors.Is(err, errNameTaken):
 		return refusedName
 	case errors.Is(err, errKeyTaken):
 		return refusedKey
 	case err != nil:
 		return refusedFull
 	}
-	next.set(newcomer)
-	if err := f.commit(f.ctx, next, []record{newcomer}, put(kindInvitation, request.secret.name(), inv.encode())); err != nil {
-		f.log.Error("cannot admit a site", "site", newcomer.site, "error", err)
-		return refusedFault
-	}
+	tx.put(kindMember, newcomer.site, newcomer.admittedBy(key).encode())
 	return admitted
 }

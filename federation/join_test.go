@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -26,9 +27,7 @@ func TestJoinThroughDifferentInviters(t *testing.T) {
 			if s == other {
 				continue
 			}
-			id, err := NodeID(other.store)
-			must(t, err)
-			if m := s.member(other.name); !m.Up || m.NodeID != id || m.Load.CPUBudget != 0.25 {
+			if m := s.member(other.name); !m.Up || !slices.Equal(m.Nodes, []Node{{other.id(), "leader", true, Load{CPUBudget: 0.25}, other.host.Address()}}) {
 				t.Errorf("%s sees %s as %+v", s.name, other.name, m)
 			}
 			if got := seen(s, func() string { return s.atLinkUp[other.name] }); got != "cpu="+other.name {
@@ -37,7 +36,7 @@ func TestJoinThroughDifferentInviters(t *testing.T) {
 		}
 	}
 	sites[0].SetLoad(Load{1, 0.5})
-	eventually(t, "the load arrives", func() bool { return sites[2].member("a").Load == Load{1, 0.5} })
+	eventually(t, "the load arrives", func() bool { return sites[2].member("a").Nodes[0].Load == Load{1, 0.5} })
 }
 
 func TestManyJoinAtOnce(t *testing.T) {
@@ -101,7 +100,7 @@ func TestJoinRefusals(t *testing.T) {
 	old := a.invite(1)
 	parsed, err := parseToken(old)
 	must(t, err)
-	must(t, a.catalog.Apply(ctx, put(kindInvitation, parsed.secret.name(), invitation{time.Now().Add(-time.Minute), 1}.encode())))
+	a.write(kindInvitation, parsed.secret.name(), invitation{time.Now().Add(-time.Minute), 1}.encode())
 	wantError(t, c.Join(ctx, old), "has expired")
 	fresh := a.invite(1) // which also clears out the old one
 	wantError(t, c.Join(ctx, old), "may have expired")
@@ -121,7 +120,7 @@ func TestJoinRefusals(t *testing.T) {
 	must(t, c.Join(ctx, fresh))
 	c.stop()
 	c.name = "d"
-	wantError(t, c.open("127.0.0.1:0"), "use --site c")
+	wantError(t, c.open(anyPort), "use --site c")
 }
 
 func TestJoinAfterALostAnswer(t *testing.T) {
@@ -132,7 +131,7 @@ func TestJoinAfterALostAnswer(t *testing.T) {
 	must(t, err)
 	own := b.members().records["b"]
 	own.federation = token.federation
-	reply, err := b.askPatiently(t.Context(), token, joinRequest{token.secret, own.renewed(b.keys, b.host.reachable)})
+	reply, _, err := b.host.askPatiently(t.Context(), token, joinProtocol, joinRequest{token.secret, own.renewed(b.host.siteKey())}.encode())
 	if err != nil || reply.verdict != admitted {
 		t.Fatalf("verdict %d, %v", reply.verdict, err)
 	}
@@ -142,25 +141,25 @@ func TestJoinAfterALostAnswer(t *testing.T) {
 
 func TestSilentInviter(t *testing.T) {
 	t.Parallel()
-	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	silent, err := net.Listen("tcp", anyPort)
 	must(t, err)
 	defer func() { must(t, silent.Close()) }()
 	a := startSite(t, "a")
 	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 	defer cancel()
-	text := token{addresses: []netip.AddrPort{netip.MustParseAddrPort(silent.Addr().String())}}.encode()
+	text := testToken("", []netip.AddrPort{netip.MustParseAddrPort(silent.Addr().String())}).encode()
 	wantError(t, a.Join(ctx, text), "does not answer at "+silent.Addr().String())
 }
 
 func TestStrangerGetsNoLinkAndNoGossip(t *testing.T) {
 	t.Parallel()
 	a, stranger := startSite(t, "a"), startSite(t, "stranger")
-	stream, err := stranger.host.dial(t.Context(), a.host.ID(), a.host.reachable, linkProtocol)
+	stream, err := stranger.host.peers.dial(t.Context(), a.host.id, a.host.peers.reachable, linkProtocol)
 	must(t, err)
 	if reply, err := exchange(t.Context(), stream, frameHello, stranger.nextHello(), frameHello); err == nil {
 		t.Errorf("a stranger's hello got the answer %q", reply)
 	}
-	if stream, err = stranger.host.dial(t.Context(), a.host.ID(), a.host.reachable, pubsub.GossipSubID_v11); err == nil {
+	if stream, err = stranger.host.peers.dial(t.Context(), a.host.id, a.host.peers.reachable, pubsub.GossipSubID_v11); err == nil {
 		if _, err = (impatient{stream}).Read(make([]byte, 1)); err == nil || isSilence(err) {
 			t.Errorf("a stranger's gossip stream stayed open: %v", err)
 		}
@@ -173,14 +172,16 @@ func TestStrangerGetsNoLinkAndNoGossip(t *testing.T) {
 func TestStartRefusals(t *testing.T) {
 	t.Parallel()
 	a, b := startSite(t, "a"), newSite(t, "b")
-	wantError(t, b.open(a.Address()), "is in use")
-	for _, address := range []string{"", "7421", "127.0.0.1", "127.0.0.1:70000"} {
+	wantError(t, b.open(a.host.Address()), "is in use")
+	for _, address := range []string{"7421", "127.0.0.1", "127.0.0.1:70000"} {
 		wantError(t, b.open(address), "HOST:PORT")
 	}
-	must(t, b.catalog.Apply(t.Context(), put(kindSelf, nameOwnRecord, []byte{formatVersion + 1})))
-	wantError(t, b.open("127.0.0.1:0"), "upgrade weir")
+	b.start()
+	b.write(kindSelf, nameOwnRecord, []byte{recordVersion + 1})
+	b.stop()
+	wantError(t, b.open(anyPort), "upgrade weir")
 	for _, b.name = range []string{"", "Oslo", "a.b", "é", "local", "all", strings.Repeat("x", 64)} {
-		wantError(t, b.open("127.0.0.1:0"), "name")
+		wantError(t, b.open(anyPort), "name")
 	}
 	must(t, CheckSiteName("box-7_"+strings.Repeat("x", 57)))
 }

@@ -20,9 +20,10 @@ const (
 
 var errOverflow = errors.New("the site does not take in what is sent to it fast enough")
 
-// Link is the connection to one member, from LinkUp to LinkDown.
+// Link is the connection to one node, of a member or of this site, from LinkUp to LinkDown.
 type Link struct {
 	site   string
+	node   string
 	stream network.Stream
 	wake   chan struct{} // the queue has frames
 	closed chan struct{}
@@ -38,12 +39,15 @@ type frame struct {
 	payload []byte
 }
 
-func newLink(site string, stream network.Stream) *Link {
-	return &Link{site: site, stream: stream, wake: make(chan struct{}, 1), closed: make(chan struct{})}
+func newLink(site, node string, stream network.Stream) *Link {
+	return &Link{site: site, node: node, stream: stream, wake: make(chan struct{}, 1), closed: make(chan struct{})}
 }
 
 // Site returns the name of the site at the other end.
 func (l *Link) Site() string { return l.site }
+
+// Node returns the ID of the node at the other end.
+func (l *Link) Node() string { return l.node }
 
 // Send queues payload, which the caller must not modify afterwards. It never
 // blocks, and never calls the Handler. A payload over 16 MiB is refused. Any

@@ -36,7 +36,7 @@ func TestPayloadsArriveInOrder(t *testing.T) {
 }
 
 func TestOverflowClosesTheLink(t *testing.T) {
-	l, payload := newLink("b", nil), make([]byte, maxPayload)
+	l, payload := newLink("b", "n", nil), make([]byte, maxPayload)
 	for range maxQueue/maxPayload - 1 {
 		must(t, l.Send(payload))
 	}
@@ -57,8 +57,8 @@ func TestLinkAndGossipComeBackAfterEveryBreak(t *testing.T) {
 		must(t, old.Send([]byte("refuse this")))
 		eventually(t, "the link is down", func() bool { return a.link("b") != old && b.link("a") != oldAtB })
 		wantError(t, old.Send(nil), "is down")
-		nudge(a.remoteOf(b.host.ID()).moved)
-		nudge(b.remoteOf(a.host.ID()).moved)
+		nudge(a.neighbor(b.host.id).moved)
+		nudge(b.neighbor(a.host.id).moved)
 		a.awaitGossip(b, fmt.Sprint(round))
 		b.awaitGossip(a, fmt.Sprint(round))
 		awaitMesh(t, a, b)
@@ -71,7 +71,7 @@ func TestRestart(t *testing.T) {
 	a, b := sites[0], sites[1]
 	must(t, a.Advertise([]Advert{{Name: "cpu", Body: []byte("1")}, {Name: "pay", Sites: []string{"b"}, Body: []byte("2")}}))
 	eventually(t, "b has the adverts", func() bool { return b.sees("a") == "cpu=1 pay=2" })
-	token, address := a.invite(1), a.Address()
+	token, address := a.invite(1), a.host.Address()
 	a.stop()
 	b.stop()
 
@@ -81,8 +81,8 @@ func TestRestart(t *testing.T) {
 	}
 	a.start()
 	awaitMesh(t, a, b)
-	if a.Address() != address || b.sees("a") != "cpu=1 pay=2" {
-		t.Errorf("a is at %s, was at %s, and shows %q", a.Address(), address, b.sees("a"))
+	if a.host.Address() != address || b.sees("a") != "cpu=1 pay=2" {
+		t.Errorf("a is at %s, was at %s, and shows %q", a.host.Address(), address, b.sees("a"))
 	}
 	c := startSite(t, "c")
 	must(t, c.Join(t.Context(), token))
@@ -96,8 +96,8 @@ func TestRestart(t *testing.T) {
 	a.start() // on another port
 	awaitMesh(t, a, b, c)
 	b.awaitGossip(a, "after")
-	if got := b.members().records["a"].addresses; listAddresses(got) != a.Address() {
-		t.Errorf("b has a at %v, and not at %s", got, a.Address())
+	if got := b.members().records["a"].nodes[0].addresses; listAddresses(got) != a.host.Address() {
+		t.Errorf("b has a at %v, and not at %s", got, a.host.Address())
 	}
 }
 
@@ -155,10 +155,10 @@ func startRelayed(t *testing.T) (a, b *testSite, mute func(bool)) {
 	a, b = newSite(t, "a"), newSite(t, "b")
 	var relays []*relay
 	for _, s := range []*testSite{a, b} {
-		must(t, s.open("127.0.0.1:0"))
-		r := startRelay(t, s.Address())
-		relays, s.host.reachable = append(relays, r), []netip.AddrPort{netip.MustParseAddrPort(r.Addr().String())}
-		must(t, s.loadMembers(t.Context()))
+		must(t, s.listen(anyPort))
+		r := startRelay(t, s.host.Address())
+		relays, s.host.peers.reachable = append(relays, r), []netip.AddrPort{netip.MustParseAddrPort(r.Addr().String())}
+		must(t, s.federate())
 		s.Run()
 	}
 	must(t, b.Join(t.Context(), a.invite(1)))
@@ -197,7 +197,8 @@ func TestRestartedSiteReplacesItsStaleLink(t *testing.T) {
 	b.stop()
 	b.start()
 	// Let b find a without the relay.
-	direct := a.members().records["a"].renewed(a.keys, []netip.AddrPort{a.host.address})
+	direct := a.host.record()
+	direct = direct.with(newCard(a.host.key, direct.key, []netip.AddrPort{a.host.peers.address})).renewed(a.host.siteKey())
 	must(t, b.learn([]record{direct}))
 	eventually(t, "a has a new link", func() bool { return a.linkUps("b") > 1 })
 	// On a slow machine, the silence can be noticed first.

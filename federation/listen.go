@@ -1,6 +1,7 @@
 package federation
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -14,11 +15,13 @@ import (
 	"github.com/weir-stream/weir/storage"
 )
 
-// listen binds the host to HOST:PORT. For port 0 it prefers the port that it
-// had last, where the members will look for it.
+const usualPort = 7421
+
+// listen binds the host to HOST:PORT. Given a choice, it prefers the port that it
+// had last, where the other nodes will look for it.
 func (h *peerHost) listen(address string, store *storage.Store) error {
 	resolved, err := net.ResolveTCPAddr("tcp", address)
-	if err != nil || address == "" {
+	if err != nil {
 		return fmt.Errorf("cannot listen for peers on %q: give --listen as HOST:PORT, such as 0.0.0.0:7421", address)
 	}
 	if resolved.IP == nil {
@@ -29,10 +32,20 @@ func (h *peerHost) listen(address string, store *storage.Store) error {
 		return err
 	}
 	last, _ := strconv.Atoi(string(stored))
-	if resolved.Port != 0 || last == 0 || h.bind(&net.TCPAddr{IP: resolved.IP, Zone: resolved.Zone, Port: last}) != nil {
-		if err := h.bind(resolved); err != nil {
-			return explainBind(address, err)
+	ports := []int{resolved.Port}
+	if address == "" {
+		ports = []int{usualPort, 0}
+	}
+	if resolved.Port == 0 && last != 0 {
+		ports = append([]int{last}, ports...)
+	}
+	for _, resolved.Port = range ports {
+		if err = h.bind(resolved); err == nil {
+			break
 		}
+	}
+	if err != nil {
+		return explainBind(cmp.Or(address, resolved.String()), err)
 	}
 	if h.reachable, err = reachableAt(h.address); err != nil {
 		return err

@@ -2,70 +2,47 @@ package federation
 
 import (
 	"context"
-	"fmt"
+	"net/netip"
 	"slices"
+	"sync"
 
-	"github.com/weir-stream/weir/storage"
+	"github.com/libp2p/go-libp2p/core/peer"
 )
 
-// loadMembers reads the catalog, and renews this site's record and the version
-// of its adverts.
-func (f *Federation) loadMembers(ctx context.Context) (err error) {
-	others := f.catalog.List(kindMember)
-	own, err := f.ownRecord(len(others) == 0)
-	if err != nil {
-		return err
-	}
-	members := newRoster(own.federation)
-	members.set(own)
-	adverts := map[string]advertSet{}
-	for _, entry := range others {
-		r, err := decodeRecord(entry.Value)
-		if err != nil {
-			return unreadable("member", err)
-		}
-		members.set(r)
-		if adverts[r.site], err = f.storedAdverts(kindAdverts, r.site); err != nil {
-			return err
-		}
-	}
-	ownAdverts, err := f.storedAdverts(kindSelf, nameOwnAdverts)
-	if err != nil {
-		return err
-	}
-	ownAdverts.version = nextVersion(ownAdverts.version)
-	err = f.catalog.Apply(ctx, put(kindSelf, nameOwnRecord, own.encode()), put(kindSelf, nameOwnAdverts, ownAdverts.encode()))
-	if err != nil {
-		return err
-	}
-	f.adopt(members, members.all())
-	f.update(func() {
-		f.adverts = ownAdverts
-		for site, r := range f.remotes {
-			r.adverts = adverts[site]
-		}
-	})
-	return nil
+// remote is another member. Federation.mu guards its second group of fields.
+type remote struct {
+	site string
+	// taking is held until the handler has heard of new adverts, so that they are
+	// not acknowledged sooner. It comes before Federation.mu.
+	taking sync.Mutex
+
+	adverts advertSet
+	rivaled bool // a second key has claimed its name
+	// These say how far the catalog has the site's record and adverts.
+	savedSequence uint64
+	savedAdverts  stamp
 }
 
-// ownRecord returns a fresh record of this site. A site that is alone is a
-// founder, and free to change its name.
-func (f *Federation) ownRecord(alone bool) (own record, err error) {
-	if stored, ok := f.catalog.Get(kindSelf, nameOwnRecord); ok {
-		if own, err = decodeRecord(stored); err != nil {
-			return own, unreadable("member", err)
-		}
-	}
-	if alone {
-		own.federation, own.site = foundedBy(publicOf(f.keys.site)), f.site
-		return own.renewed(f.keys, f.host.reachable).admittedBy(f.keys.site), nil
-	}
-	if own.site != f.site {
-		return own, fmt.Errorf("the data folder belongs to site %s, whose federation knows it by that name: use --site %s, or another folder with --data",
-			own.site, own.site)
-	}
-	return own.renewed(f.keys, f.host.reachable), nil
+// neighbor is another node, of this site or a member. Federation.mu guards its
+// second group of fields.
+type neighbor struct {
+	id     peer.ID
+	site   string
+	remote *remote         // nil for a sibling
+	offers chan *greeting  // links that the node has begun to open
+	moved  chan struct{}   // the node has new addresses
+	ctx    context.Context // ends when the node leaves its site, or at Close
+	leave  context.CancelFunc
+
+	addresses []netip.AddrPort // in its site's record
+	pulse     pulse
+	link      *Link // set from the handshake on
+	up        bool  // the handler knows of link
+	// These are of this site's adverts, over link.
+	shown, acked stamp
 }
+
+func (n *neighbor) isSibling() bool { return n.remote == nil }
 
 // members returns the current roster, which must not be modified.
 func (f *Federation) members() roster {
@@ -74,26 +51,136 @@ func (f *Federation) members() roster {
 	return f.roster
 }
 
-// learn takes in the records that a peer passed on.
+func (f *Federation) neighbor(node peer.ID) *neighbor {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.neighbors[node]
+}
+
+// remoteOf returns the other member that a node belongs to, or nil.
+func (f *Federation) remoteOf(node peer.ID) *remote {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.remotes[f.roster.sites[node]]
+}
+
+// nodesOf returns the neighbors in a site. The caller holds mu.
+func (f *Federation) nodesOf(site string) []*neighbor {
+	var nodes []*neighbor
+	for _, c := range f.roster.records[site].nodes {
+		if n := f.neighbors[c.id]; n != nil && n.site == site {
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
+}
+
+func (f *Federation) addressesOf(n *neighbor) []netip.AddrPort {
+	if n.isSibling() {
+		return f.host.addressesOf(n.id)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return n.addresses
+}
+
+// learn takes in the Host's record of this site, and the records of others that
+// a peer or the catalog passed on.
 func (f *Federation) learn(records []record) error {
-	records = slices.DeleteFunc(records, func(r record) bool { return r.site == f.site })
-	f.writeMu.Lock()
-	next := f.members().clone()
-	news, rivaled, err := next.merge(records)
-	if err == nil && len(news) > 0 {
-		err = f.commit(f.ctx, next, news)
-	}
-	f.writeMu.Unlock()
-	if err != nil {
-		return err
-	}
+	records = slices.DeleteFunc(slices.Clone(records), func(r record) bool { return r.site == f.site })
+	changed, rivaled, err := f.mergeRecords(records)
 	for _, site := range rivaled {
 		f.reportRival(site)
 	}
-	if len(news) > 0 {
-		f.handler.MembersChanged()
+	if changed {
+		nudge(f.unsaved)
+		f.membersChanged()
 	}
-	return nil
+	return err
+}
+
+func (f *Federation) mergeRecords(records []record) (changed bool, rivaled []string, err error) {
+	f.rostering.Lock()
+	defer f.rostering.Unlock()
+	own, last := f.host.record(), f.members()
+	next, renewed := last.clone(), own.sequence != last.records[f.site].sequence
+	if own.federation != last.federation {
+		next = newRoster(own.federation)
+	}
+	next.set(own)
+	news, rivaled, err := next.merge(records)
+	if err != nil || !renewed && len(news) == 0 {
+		return false, rivaled, err
+	}
+	f.update(func() {
+		f.roster = next
+		for _, rec := range news {
+			if f.remotes[rec.site] == nil {
+				f.remotes[rec.site] = &remote{site: rec.site}
+			}
+		}
+		f.matchNeighbors()
+		if renewed {
+			f.tellAll(frameRecords, appendRecords(nil, next.proof(f.site)))
+		}
+	})
+	return true, rivaled, nil
+}
+
+// tellAll queues a frame on every link. The caller holds mu.
+func (f *Federation) tellAll(kind frameKind, payload []byte) {
+	for _, n := range f.neighbors {
+		if n.link != nil {
+			n.link.control(kind, payload)
+		}
+	}
+}
+
+// matchNeighbors decides which nodes this one links to: all in the roster, for as
+// long as it is there itself. The caller holds mu.
+func (f *Federation) matchNeighbors() {
+	removed := !f.roster.records[f.site].has(f.host.id)
+	for id, n := range f.neighbors {
+		if removed || f.roster.sites[id] != n.site {
+			n.leave()
+		}
+	}
+	if removed || f.ctx.Err() != nil {
+		return
+	}
+	for site, rec := range f.roster.records {
+		for _, c := range rec.nodes {
+			switch n := f.neighbors[c.id]; {
+			case c.id == f.host.id:
+			case n == nil:
+				f.keepLinked(site, c)
+			case !slices.Equal(n.addresses, c.addresses):
+				n.addresses = c.addresses
+				nudge(n.moved)
+			}
+		}
+	}
+}
+
+// keepLinked adds a neighbor. It stays until its last call to the handler has
+// returned, so a node that leaves and comes back never has two. The caller holds mu.
+func (f *Federation) keepLinked(site string, c card) {
+	n := &neighbor{
+		id: c.id, site: site, remote: f.remotes[site], addresses: c.addresses,
+		offers: make(chan *greeting), moved: make(chan struct{}, 1),
+	}
+	n.ctx, n.leave = context.WithCancel(f.ctx)
+	f.neighbors[c.id] = n
+	f.workers.Go(func() {
+		if f.awaitRun() {
+			f.maintain(n)
+		}
+		f.update(func() {
+			if delete(f.neighbors, n.id); f.ctx.Err() == nil {
+				f.matchNeighbors()
+			}
+		})
+	})
 }
 
 // reportRival says, once, that two inviters gave out one name, each before it
@@ -108,47 +195,6 @@ func (f *Federation) reportRival(site string) {
 	if !known {
 		f.log.Warn("two sites joined under one name, and this site deals only with the first that it saw: let the other join under a new name", "site", site)
 	}
-}
-
-// commit makes next the roster, storing its news and other changes together.
-// The caller holds writeMu.
-func (f *Federation) commit(ctx context.Context, next roster, news []record, changes ...storage.Change) error {
-	for _, r := range news {
-		if r.site == f.site {
-			changes = append(changes, put(kindSelf, nameOwnRecord, r.encode()))
-		} else {
-			changes = append(changes, put(kindMember, r.site, r.encode()))
-		}
-	}
-	if err := f.catalog.Apply(ctx, changes...); err != nil {
-		return err
-	}
-	f.adopt(next, news)
-	return nil
-}
-
-// adopt makes next the roster in memory, and has the sites in news dialled.
-func (f *Federation) adopt(next roster, news []record) {
-	var added []*remote
-	f.update(func() {
-		f.roster = next
-		for _, rec := range news {
-			if r := f.remotes[rec.site]; r != nil {
-				nudge(r.moved)
-			} else if rec.site != f.site {
-				r = &remote{site: rec.site, offers: make(chan *greeting), moved: make(chan struct{}, 1)}
-				f.remotes[rec.site], added = r, append(added, r)
-			}
-		}
-	})
-	for _, r := range added {
-		f.keepLinked(r)
-	}
-}
-
-// keepLinked decides which members this site links to: all of them.
-func (f *Federation) keepLinked(r *remote) {
-	f.spawn(func() { f.maintain(r) })
 }
 
 // nudge leaves a signal in a channel of capacity one.

@@ -3,9 +3,6 @@ package federation
 import (
 	"crypto/ed25519"
 	"crypto/sha256"
-	"errors"
-	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 
@@ -14,7 +11,15 @@ import (
 	"github.com/weir-stream/weir/internal/wire"
 )
 
-const maxMembers = 256
+const (
+	maxMembers = 256
+	maxNodes   = 16 // of one site
+	maxVoters  = 3
+
+	recordVersion = 2
+	// maxRecord bounds an encoded record.
+	maxRecord = 320 + 260*maxNodes
+)
 
 // federationID is a hash of the founder's site key, the root of all admissions.
 type federationID [16]byte
@@ -24,19 +29,51 @@ func foundedBy(key publicKey) federationID {
 	return federationID(sum[:16])
 }
 
-// record says that a site is a member, and where its node is. Anyone may pass
+// card says where a node is. The node signs it for one site, so that no other
+// site can claim the node.
+type card struct {
+	key       publicKey
+	id        peer.ID // derived from key
+	addresses []netip.AddrPort
+	byNode    signature
+}
+
+func newCard(node ed25519.PrivateKey, site publicKey, addresses []netip.AddrPort) card {
+	c := card{key: publicOf(node), id: publicOf(node).peerID(), addresses: addresses}
+	c.byNode = sign(node, c.text(site))
+	return c
+}
+
+// The prefixes of signed texts keep a signature for one purpose from serving another.
+func (c card) text(site publicKey) []byte {
+	return appendAddresses(append([]byte("weir node 1\x00"), site[:]...), c.addresses)
+}
+
+func (c card) agreesTo(site publicKey) bool { return c.key.signed(c.text(site), c.byNode) }
+
+func (c card) appendTo(to []byte) []byte {
+	return append(appendAddresses(append(to, c.key[:]...), c.addresses), c.byNode[:]...)
+}
+
+func (r reader) card() (c card) {
+	r.fill(c.key[:])
+	c.id, c.addresses = c.key.peerID(), r.addresses()
+	r.fill(c.byNode[:])
+	return c
+}
+
+// record says that a site is a member, and which its nodes are. Anyone may pass
 // it on, since it proves itself to whoever knows the inviter.
 type record struct {
 	federation federationID
 	site       string
 	key        publicKey
 	// sequence orders one site's records.
-	sequence  uint64
-	node      publicKey
-	nodeID    peer.ID // derived from node
-	addresses []netip.AddrPort
-	// The site certifies the node. The node agrees, so that no other site can claim it.
-	bySite, byNode signature
+	sequence uint64
+	nodes    []card // in the order in which they joined; never modified
+	bySite   signature
+	// legacy marks a record in format 1.
+	legacy bool
 
 	// admission is the inviter's signature, which binds site to key. The founder
 	// admits itself.
@@ -44,24 +81,53 @@ type record struct {
 	admission signature
 }
 
-func (r *record) appendIdentity(to []byte) []byte {
+func (r record) card(node peer.ID) (card, bool) {
+	if i := slices.IndexFunc(r.nodes, func(c card) bool { return c.id == node }); i >= 0 {
+		return r.nodes[i], true
+	}
+	return card{}, false
+}
+
+func (r record) has(node peer.ID) bool {
+	_, ok := r.card(node)
+	return ok
+}
+
+// with adds a node's card, or replaces it. The result has yet to be renewed.
+func (r record) with(c card) record {
+	r.nodes = slices.Clone(r.nodes)
+	if i := slices.IndexFunc(r.nodes, func(old card) bool { return old.id == c.id }); i >= 0 {
+		r.nodes[i] = c
+	} else {
+		r.nodes = append(r.nodes, c)
+	}
+	return r
+}
+
+func (r record) without(node peer.ID) record {
+	r.nodes = slices.DeleteFunc(slices.Clone(r.nodes), func(c card) bool { return c.id == node })
+	return r
+}
+
+func (r record) appendIdentity(to []byte) []byte {
 	return append(wire.AppendText(append(to, r.federation[:]...), r.site), r.key[:]...)
 }
 
-func (r *record) appendClaim(to []byte) []byte {
-	to = append(wire.AppendUint(r.appendIdentity(to), r.sequence), r.node[:]...)
-	return appendAddresses(to, r.addresses)
+func (r record) appendClaim(to []byte) []byte {
+	to = wire.AppendUint(wire.AppendUint(r.appendIdentity(to), r.sequence), uint64(len(r.nodes)))
+	for _, c := range r.nodes {
+		to = c.appendTo(to)
+	}
+	return to
 }
 
-// The prefixes keep a signature for one purpose from serving another.
-func (r *record) claimText() []byte     { return r.appendClaim([]byte("weir member 1\x00")) }
-func (r *record) admissionText() []byte { return r.appendIdentity([]byte("weir admission 1\x00")) }
+func (r record) claimText() []byte     { return r.appendClaim([]byte("weir member 2\x00")) }
+func (r record) admissionText() []byte { return r.appendIdentity([]byte("weir admission 1\x00")) }
 
-// renewed returns the next record of the site that holds k.
-func (r record) renewed(k keys, addresses []netip.AddrPort) record {
-	r.key, r.node = publicOf(k.site), publicOf(k.node)
-	r.nodeID, r.addresses, r.sequence = r.node.peerID(), addresses, nextVersion(r.sequence)
-	r.bySite, r.byNode = sign(k.site, r.claimText()), sign(k.node, r.claimText())
+// renewed returns r as the next record of the site that holds key.
+func (r record) renewed(key ed25519.PrivateKey) record {
+	r.key, r.sequence, r.legacy = publicOf(key), nextVersion(r.sequence), false
+	r.bySite = sign(key, r.claimText())
 	return r
 }
 
@@ -70,30 +136,57 @@ func (r record) admittedBy(inviter ed25519.PrivateKey) record {
 	return r
 }
 
-func (r *record) selfSigned() bool {
-	text := r.claimText()
-	return r.key.signed(text, r.bySite) && r.node.signed(text, r.byNode)
+func (r record) selfSigned() bool {
+	if r.legacy {
+		return r.legacySigned()
+	}
+	return r.key.signed(r.claimText(), r.bySite) && !slices.ContainsFunc(r.nodes, func(c card) bool { return !c.agreesTo(r.key) })
 }
 
-func (r *record) encode() []byte {
-	return slices.Concat(r.appendClaim([]byte{formatVersion}), r.bySite[:], r.byNode[:], r.inviter[:], r.admission[:])
+func (r record) encode() []byte {
+	if r.legacy {
+		return r.encodeLegacy()
+	}
+	return slices.Concat(r.appendClaim([]byte{recordVersion}), r.bySite[:], r.inviter[:], r.admission[:])
 }
 
 func decodeRecord(data []byte) (rec record, err error) {
-	err = decodeVersioned(data, func(r reader) {
+	err = decodeUpTo(recordVersion, data, func(r reader) {
 		r.fill(rec.federation[:])
 		rec.site = r.siteName()
 		r.fill(rec.key[:])
 		rec.sequence = r.Uint()
-		r.fill(rec.node[:])
-		rec.addresses = r.addresses()
-		r.fill(rec.bySite[:])
-		r.fill(rec.byNode[:])
+		if data[0] == legacyVersion {
+			rec.readLegacyNode(r)
+		} else {
+			rec.readNodes(r)
+		}
 		r.fill(rec.inviter[:])
 		r.fill(rec.admission[:])
 	})
-	rec.nodeID = rec.node.peerID()
 	return rec, err
+}
+
+func (r *record) readNodes(from reader) {
+	for range from.upTo(maxNodes) {
+		c := from.card()
+		if r.has(c.id) {
+			from.Fail()
+		}
+		r.nodes = append(r.nodes, c)
+	}
+	if len(r.nodes) == 0 {
+		from.Fail()
+	}
+	from.fill(r.bySite[:])
+}
+
+func (r reader) record() record {
+	rec, err := decodeRecord(r.bytes())
+	if err != nil {
+		r.Fail()
+	}
+	return rec
 }
 
 func appendRecords(to []byte, records []record) []byte {
@@ -107,12 +200,9 @@ func appendRecords(to []byte, records []record) []byte {
 func (r reader) records() []record {
 	var records []record
 	for range r.upTo(maxMembers) {
-		rec, err := decodeRecord(r.bytes())
-		if err != nil {
-			r.Fail()
+		if records = append(records, r.record()); r.Err() != nil {
 			return nil
 		}
-		records = append(records, rec)
 	}
 	return records
 }
@@ -120,90 +210,4 @@ func (r reader) records() []record {
 func decodeRecords(data []byte) (records []record, err error) {
 	err = decode(data, func(r reader) { records = r.records() })
 	return records, err
-}
-
-// roster is the members of one federation, this site included.
-type roster struct {
-	federation federationID
-	records    map[string]record
-	sites      map[peer.ID]string
-	keys       map[publicKey]string
-}
-
-func newRoster(id federationID) roster {
-	return roster{id, map[string]record{}, map[peer.ID]string{}, map[publicKey]string{}}
-}
-
-func (ro roster) clone() roster {
-	return roster{ro.federation, maps.Clone(ro.records), maps.Clone(ro.sites), maps.Clone(ro.keys)}
-}
-
-func (ro roster) all() []record { return slices.Collect(maps.Values(ro.records)) }
-
-func (ro roster) set(r record) {
-	delete(ro.sites, ro.records[r.site].nodeID)
-	ro.records[r.site], ro.sites[r.nodeID], ro.keys[r.key] = r, r.site, r.site
-}
-
-// Why a record has no place in a roster.
-var (
-	errNameTaken = errors.New("the name belongs to another key")
-	errKeyTaken  = errors.New("the key belongs to another name")
-	errFull      = errors.New("the federation is full")
-)
-
-func (ro roster) fits(r record) error {
-	known, isKnown := ro.records[r.site]
-	keyOwner, nodeOwner := ro.keys[r.key], ro.sites[r.nodeID]
-	switch {
-	case isKnown && known.key != r.key:
-		return errNameTaken
-	case keyOwner != "" && keyOwner != r.site, nodeOwner != "" && nodeOwner != r.site:
-		return errKeyTaken
-	case !isKnown && len(ro.records) >= maxMembers:
-		return errFull
-	}
-	return nil
-}
-
-// merge takes in the records that are news and can be traced to the founder, in
-// whatever order they come. It returns those, and the names that a second key
-// was admitted to. An error means a forgery; ro may have changed by then.
-func (ro roster) merge(records []record) (news []record, rivaled []string, err error) {
-	for {
-		var untraced []record
-		for _, r := range records {
-			if known := ro.records[r.site]; known.key == r.key && known.sequence >= r.sequence {
-				continue
-			}
-			if ro.keys[r.inviter] == "" && (r.inviter != r.key || foundedBy(r.key) != ro.federation) {
-				untraced = append(untraced, r)
-				continue
-			}
-			if r.federation != ro.federation || !r.inviter.signed(r.admissionText(), r.admission) || !r.selfSigned() {
-				return nil, nil, fmt.Errorf("the record of site %s is not properly signed", r.site)
-			}
-			if err := ro.fits(r); err == nil {
-				ro.set(r)
-				news = append(news, r)
-			} else if errors.Is(err, errNameTaken) {
-				rivaled = append(rivaled, r.site)
-			}
-		}
-		if len(untraced) == len(records) {
-			return news, rivaled, nil
-		}
-		records = untraced
-	}
-}
-
-// proof returns the records of a site, its inviter, and so on to the founder.
-func (ro roster) proof(site string) []record {
-	var chain []record
-	for r, ok := ro.records[site]; ok && len(chain) < len(ro.records); r, ok = ro.records[ro.keys[r.inviter]] {
-		if chain = append(chain, r); r.inviter == r.key {
-			break
-		}
-	}
-	return chain
 }

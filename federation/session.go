@@ -5,67 +5,103 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
 
 	"github.com/weir-stream/weir/internal/wire"
 )
 
-var errReplaced = errors.New("the site opened a new link")
+var (
+	errReplaced = errors.New("the node opened a new link")
+	errLeft     = errors.New("the node was removed from its site")
+	errSilent   = fmt.Errorf("it has been silent for %v", silenceLimit)
+)
 
 // serve runs the link that g begins until it is down. It returns the greeting
 // that replaced it, if one did.
-func (f *Federation) serve(r *remote, g *greeting) *greeting {
-	if g.unanswered && writeFrame(g.stream, frameHello, f.nextHello()) != nil {
+func (f *Federation) serve(n *neighbor, g *greeting) *greeting {
+	if g.unanswered && f.answerHello(g.stream) != nil {
 		_ = g.stream.Reset()
 		return nil
 	}
-	node := g.stream.Conn().RemotePeer()
-	f.host.hangUp(node, g.stream.Conn())
-
-	// Under one lock, so that any later change to the adverts finds the link.
-	l := newLink(r.site, g.stream)
+	// Under one lock, so that any later change to the records or adverts finds the link.
+	l := newLink(n.site, n.id.String(), g.stream)
 	f.update(func() {
-		r.link = l
+		var adverts advertSet
+		if !n.isSibling() {
+			adverts = f.adverts.seenBy(n.site)
+		}
+		n.link, n.shown = l, adverts.stamp
 		l.control(frameRecords, appendRecords(nil, f.roster.all()))
-		l.control(frameHeartbeat, f.load.encode())
-		l.control(frameAdverts, f.adverts.seenBy(r.site).encode())
+		l.control(frameHeartbeat, f.pulse.encode())
+		l.control(frameAdverts, adverts.encode())
 	})
-	f.gossip.meet(node)
+	if !n.isSibling() {
+		f.host.peers.hangUp(n.id, g.stream.Conn())
+		f.gossip.meet(n.id)
+	}
 	var pumps sync.WaitGroup
 	pumps.Go(func() { _ = l.close(l.write(f.heartbeat)) })
-	pumps.Go(func() { _ = l.close(f.read(r, l)) })
+	pumps.Go(func() { _ = l.close(f.read(n, l)) })
 
-	next, reason := f.watch(r, l, g.hello)
+	next, reason := f.watch(n, l, g.hello)
+	var wasUp bool
+	f.update(func() { n.link, n.acked, wasUp, n.up = nil, stamp{}, n.up, false })
+	f.end(n, g, next, reason)
+	pumps.Wait()
+	if wasUp {
+		if f.ctx.Err() == nil {
+			f.log.Info("a node is unreachable", "site", n.site, "node", n.id, "reason", reason)
+		}
+		f.handler.LinkDown(l)
+	}
+	if !n.isSibling() {
+		f.gossip.awaitForgotten(n.id)
+	}
+	return next
+}
+
+func (f *Federation) answerHello(stream network.Stream) error {
+	_ = stream.SetWriteDeadline(time.Now().Add(joinPatience))
+	defer func() { _ = stream.SetWriteDeadline(time.Time{}) }()
+	return writeFrame(stream, frameHello, f.nextHello())
+}
+
+// end frees what carried the link of g, and with it a blocked read or write.
+func (f *Federation) end(n *neighbor, g, next *greeting, reason error) {
 	var keep network.Conn
 	if next != nil {
 		keep = next.stream.Conn()
 	}
-	// Closing the connection ends its gossip too, and frees a blocked write.
-	var wasUp bool
-	f.update(func() { r.link, r.acked, wasUp, r.up = nil, 0, r.up, false })
-	_ = g.stream.Conn().Close()
-	f.host.hangUp(node, keep)
-	pumps.Wait()
-	if wasUp {
-		if f.ctx.Err() == nil {
-			f.log.Info("a site is unreachable", "site", r.site, "reason", reason)
-		}
-		f.handler.LinkDown(l)
+	if !n.isSibling() {
+		// Closing the connection ends its gossip too.
+		_ = g.stream.Conn().Close()
+		f.host.peers.hangUp(n.id, keep)
+		return
 	}
-	f.gossip.awaitForgotten(node)
-	return next
+	// A sibling's connections carry its services, so they go only if they are dead.
+	restarted := next != nil && next.hello.boot != g.hello.boot && keep.ID() != g.stream.Conn().ID()
+	if errors.Is(reason, errSilent) {
+		f.host.peers.hangUp(n.id, keep)
+	} else if restarted {
+		_ = g.stream.Conn().Close()
+	}
+	_ = g.stream.Reset()
 }
 
 // watch waits until l closes, or closes it for a newer link.
-func (f *Federation) watch(r *remote, l *Link, current hello) (next *greeting, reason error) {
+func (f *Federation) watch(n *neighbor, l *Link, current hello) (next *greeting, reason error) {
 	for {
 		select {
 		case <-l.closed:
 			return nil, l.close(nil)
-		case <-f.ctx.Done():
-			return nil, l.close(errClosed)
-		case offer := <-r.offers:
+		case <-n.ctx.Done():
+			if f.ctx.Err() != nil {
+				return nil, l.close(errClosed)
+			}
+			return nil, l.close(errLeft)
+		case offer := <-n.offers:
 			if offer.hello.supersedes(current) {
 				return offer, l.close(errReplaced)
 			}
@@ -77,25 +113,25 @@ func (f *Federation) watch(r *remote, l *Link, current hello) (next *greeting, r
 func (f *Federation) heartbeat() []byte {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.load.encode()
+	return f.pulse.encode()
 }
 
 // read takes in l's frames until one fails. The link is up from its first adverts.
-func (f *Federation) read(r *remote, l *Link) error {
+func (f *Federation) read(n *neighbor, l *Link) error {
 	frames := frameReader{from: bufio.NewReaderSize(impatient{l.stream}, readBuffer), limit: maxPayload}
 	for up := false; ; {
 		kind, payload, err := frames.next()
 		switch {
 		case isSilence(err):
-			return fmt.Errorf("it has been silent for %v", silenceLimit)
+			return errSilent
 		case err != nil:
 			return err
 		case kind == frameData && up:
 			if err = f.handler.Receive(l, payload); err != nil {
-				f.log.Warn("closing a link because of a message on it", "site", r.site, "error", err)
+				f.log.Warn("closing a link because of a message on it", "site", n.site, "node", n.id, "error", err)
 			}
 		default:
-			err = f.takeControl(r, l, kind, payload)
+			err = f.takeControl(n, l, kind, payload)
 		}
 		if err != nil {
 			return err
@@ -104,28 +140,31 @@ func (f *Federation) read(r *remote, l *Link) error {
 			continue
 		}
 		if !up {
-			if up = f.raise(r, l); !up {
+			if up = f.raise(n, l); !up {
 				return nil
 			}
 		}
-		f.acknowledge(r)
+		if !n.isSibling() {
+			f.acknowledge(n.remote)
+		}
 	}
 }
 
 // raise tells the handler of l, unless it is down already.
-func (f *Federation) raise(r *remote, l *Link) (up bool) {
+func (f *Federation) raise(n *neighbor, l *Link) (up bool) {
 	f.update(func() {
-		up = r.link == l
-		r.up = up
+		up = n.link == l
+		n.up = up
 	})
 	if up {
-		f.log.Info("a site is up", "site", r.site)
+		f.log.Info("a node is up", "site", n.site, "node", n.id)
+		nudge(f.nodesChanged)
 		f.handler.LinkUp(l)
 	}
 	return up
 }
 
-func (f *Federation) takeControl(r *remote, l *Link, kind frameKind, payload []byte) error {
+func (f *Federation) takeControl(n *neighbor, l *Link, kind frameKind, payload []byte) error {
 	switch kind {
 	case frameRecords:
 		records, err := decodeRecords(payload)
@@ -135,24 +174,26 @@ func (f *Federation) takeControl(r *remote, l *Link, kind frameKind, payload []b
 		return f.learn(records)
 	case frameAdverts:
 		adverts, err := decodeAdverts(payload)
-		if err != nil {
-			return err
+		if err == nil && !n.isSibling() {
+			f.takeAdverts(n.remote, adverts, true)
 		}
-		return f.takeAdverts(r, adverts, true)
+		return err
 	case frameAck:
-		var version uint64
-		err := decode(payload, func(r reader) { version = r.Uint() })
+		var acked stamp
+		err := decode(payload, func(r reader) { acked = r.stamp() })
 		f.update(func() {
-			if r.link == l {
-				r.acked = max(r.acked, version)
+			if n.link == l {
+				n.acked = acked
 			}
 		})
 		return err
 	case frameHeartbeat:
-		load, err := decodeLoad(payload)
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		r.load = load
+		p, err := decodePulse(payload)
+		if err == nil {
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			n.pulse = p
+		}
 		return err
 	default:
 		return wire.ErrMalformed

@@ -1,6 +1,7 @@
 package federation
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,23 +13,27 @@ import (
 	"github.com/weir-stream/weir/storage"
 )
 
-// testSite is a real site on loopback. As its own Handler, it records what it is
+// testSite is a real node on loopback. As its own Handler, it records what it is
 // told, and fails the test if the calls are out of order.
 type testSite struct {
 	*Federation
 	t       testing.TB
 	name    string
+	dir     string
 	store   *storage.Store
+	host    *Host
 	catalog *storage.Catalog
 
 	seenMu   sync.Mutex
-	links    map[string]*Link
+	links    map[string]*Link // by node
 	ups      map[string]int
 	atLinkUp map[string]string // the adverts that a site had then
 	told     map[string]string // and at the last MembersChanged
 	received map[string][][]byte
 	gossiped []string
 }
+
+const anyPort = "127.0.0.1:0"
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -60,15 +65,14 @@ func newSite(t testing.TB, name string) *testSite {
 		atLinkUp: map[string]string{}, told: map[string]string{}, received: map[string][][]byte{},
 	}
 	var err error
-	s.store, err = storage.Open(t.TempDir(), nil)
-	must(t, err)
-	id, err := NodeID(s.store)
-	must(t, err)
-	s.catalog, err = storage.OpenCatalog(t.Context(), s.store, storage.CatalogConfig{Node: id})
+	s.dir = t.TempDir()
+	s.store, err = storage.Open(s.dir, nil)
 	must(t, err)
 	t.Cleanup(func() {
 		s.stop()
-		must(t, errors.Join(s.catalog.Close(), s.store.Close()))
+		if s.store != nil {
+			must(t, s.store.Close())
+		}
 	})
 	return s
 }
@@ -95,32 +99,79 @@ func awaitMesh(t testing.TB, sites ...*testSite) {
 	t.Helper()
 	for _, s := range sites {
 		for _, other := range sites {
-			eventually(t, s.name+" links to "+other.name, func() bool { return s == other || s.link(other.name) != nil })
+			eventually(t, s.name+" links to "+other.name, func() bool { return s == other || s.linkTo(other) != nil })
 		}
 	}
 }
 
-func (s *testSite) open(listen string) error {
-	f, err := Start(s.t.Context(), Config{Site: s.name, Listen: listen, Store: s.store, Catalog: s.catalog, Handler: s})
+func (s *testSite) listen(address string) (err error) {
+	s.host, err = Listen(HostConfig{Listen: address, Store: s.store})
+	return err
+}
+
+func (s *testSite) openCatalog() error {
+	config, err := s.host.CatalogConfig()
 	if err == nil {
-		s.Federation = f
+		ctx, cancel := context.WithTimeout(s.t.Context(), 30*time.Second)
+		defer cancel()
+		s.catalog, err = storage.OpenCatalog(ctx, s.store, config)
 	}
 	return err
 }
 
+// federate takes a node that listens as far as Run.
+func (s *testSite) federate() (err error) {
+	if s.catalog == nil {
+		err = s.openCatalog()
+	}
+	if err == nil {
+		s.Federation, err = Start(s.t.Context(), Config{Host: s.host, Site: s.name, Catalog: s.catalog, Handler: s})
+	}
+	if err != nil {
+		s.stop()
+	}
+	return err
+}
+
+func (s *testSite) open(address string) error {
+	if err := s.listen(address); err != nil {
+		return err
+	}
+	return s.federate()
+}
+
 func (s *testSite) start() {
-	must(s.t, s.open("127.0.0.1:0"))
+	must(s.t, s.open(anyPort))
 	s.Run()
 }
 
+// stop cuts the network first, so that other nodes see what they do of a crash.
 func (s *testSite) stop() {
-	if s.Federation == nil {
+	if s.host == nil {
 		return
 	}
-	must(s.t, s.Close())
+	must(s.t, s.host.peers.swarm.Close())
+	if s.Federation != nil {
+		must(s.t, s.Close())
+	}
+	if s.catalog != nil {
+		must(s.t, s.catalog.Close())
+	}
+	must(s.t, s.host.Close())
+	s.host, s.catalog = nil, nil
 	if len(s.links) > 0 {
 		s.t.Errorf("%s closed with links up: %v", s.name, s.links)
 	}
+}
+
+func (s *testSite) id() string {
+	key, err := loadNodeKey(s.store)
+	must(s.t, err)
+	return publicOf(key).peerID().String()
+}
+
+func (s *testSite) write(kind storage.Kind, name string, value []byte) {
+	must(s.t, s.catalog.Apply(s.t.Context(), storage.Change{Entry: storage.Entry{Kind: kind, Name: name, Value: value}}))
 }
 
 func (s *testSite) invite(uses int) string {
@@ -152,7 +203,22 @@ func seen[T any](s *testSite, get func() T) T {
 	return get()
 }
 
-func (s *testSite) link(site string) *Link { return seen(s, func() *Link { return s.links[site] }) }
+// link returns a link to any node of a site.
+func (s *testSite) link(site string) *Link {
+	s.seenMu.Lock()
+	defer s.seenMu.Unlock()
+	for _, l := range s.links {
+		if l.Site() == site {
+			return l
+		}
+	}
+	return nil
+}
+
+func (s *testSite) linkTo(other *testSite) *Link {
+	id := other.id()
+	return seen(s, func() *Link { return s.links[id] })
+}
 
 func (s *testSite) linkUps(site string) int { return seen(s, func() int { return s.ups[site] }) }
 
@@ -187,17 +253,17 @@ func (s *testSite) MembersChanged() {
 func (s *testSite) LinkUp(l *Link) {
 	s.seenMu.Lock()
 	defer s.seenMu.Unlock()
-	if s.links[l.Site()] != nil {
+	if s.links[l.Node()] != nil {
 		s.t.Errorf("%s has two links up to %s", s.name, l.Site())
 	}
-	s.links[l.Site()], s.atLinkUp[l.Site()] = l, s.sees(l.Site())
+	s.links[l.Node()], s.atLinkUp[l.Site()] = l, s.sees(l.Site())
 	s.ups[l.Site()]++
 }
 
 func (s *testSite) Receive(l *Link, payload []byte) error {
 	s.seenMu.Lock()
 	defer s.seenMu.Unlock()
-	if s.links[l.Site()] != l {
+	if s.links[l.Node()] != l {
 		s.t.Errorf("%s received on a link to %s that is not up", s.name, l.Site())
 	}
 	if string(payload) == "refuse this" {
@@ -210,10 +276,11 @@ func (s *testSite) Receive(l *Link, payload []byte) error {
 func (s *testSite) LinkDown(l *Link) {
 	s.seenMu.Lock()
 	defer s.seenMu.Unlock()
-	if s.links[l.Site()] != l || s.member(l.Site()).Up {
+	nodes := append(s.Nodes(), s.member(l.Site()).Nodes...)
+	if s.links[l.Node()] != l || slices.ContainsFunc(nodes, func(n Node) bool { return n.ID == l.Node() && n.Up }) {
 		s.t.Errorf("%s lost a link to %s that was not up, or still is", s.name, l.Site())
 	}
-	delete(s.links, l.Site())
+	delete(s.links, l.Node())
 }
 
 func (s *testSite) Gossip(site string, payload []byte) {

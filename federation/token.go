@@ -5,16 +5,16 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
-	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/weir-stream/weir/internal/wire"
 )
 
 const (
 	tokenVersion  = 1
 	tokenAlphabet = "abcdefghijklmnopqrstuvwxyz234567"
-	maxTokenText  = 1024
+	maxTokenText  = 1536
 )
 
 var (
@@ -27,10 +27,25 @@ type secret [16]byte
 
 // token is an invitation as its guest holds it.
 type token struct {
+	// A site is invited to a federation, and a node to a site.
 	federation federationID
-	inviter    publicKey // the node's key
-	secret     secret
-	addresses  []netip.AddrPort
+	site       string
+	siteKey    publicKey
+
+	secret secret
+	// inviters are the site's voters, any of which can admit the guest. Their
+	// cards are not signed.
+	inviters []card
+}
+
+func (t token) forNode() bool { return t.site != "" }
+
+// TokenSite returns the site that a node's token invites to, and "" for any other text.
+func TokenSite(token string) string {
+	if t, err := parseToken(token); err == nil {
+		return t.site
+	}
+	return ""
 }
 
 // CheckToken checks a token's form and checksum. Only its inviter can say
@@ -45,7 +60,16 @@ func tokenEncoding() *base32.Encoding {
 }
 
 func (t token) encode() string {
-	data := appendAddresses(slices.Concat(t.federation[:], t.inviter[:], t.secret[:]), t.addresses)
+	data := wire.AppendBool(nil, t.forNode())
+	if t.forNode() {
+		data = append(wire.AppendText(data, t.site), t.siteKey[:]...)
+	} else {
+		data = append(data, t.federation[:]...)
+	}
+	data = wire.AppendUint(append(data, t.secret[:]...), uint64(len(t.inviters)))
+	for _, c := range t.inviters {
+		data = appendAddresses(append(data, c.key[:]...), c.addresses)
+	}
 	data = binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data))
 	return "weir" + strconv.Itoa(tokenVersion) + "_" + tokenEncoding().EncodeToString(data)
 }
@@ -68,14 +92,23 @@ func parseToken(text string) (t token, err error) {
 		return t, errMangledToken
 	}
 	err = decode(data, func(r reader) {
-		r.fill(t.federation[:])
-		r.fill(t.inviter[:])
+		if r.Bool() {
+			t.site = r.siteName()
+			r.fill(t.siteKey[:])
+		} else {
+			r.fill(t.federation[:])
+		}
 		r.fill(t.secret[:])
-		t.addresses = r.addresses()
+		for range r.upTo(maxVoters) {
+			var c card
+			r.fill(c.key[:])
+			c.id, c.addresses = c.key.peerID(), r.addresses()
+			t.inviters = append(t.inviters, c)
+		}
 		r.Take(crc32.Size)
 	})
 	// Encoding it again checks the checksum, and the spare bits of the last letter.
-	if err != nil || len(t.addresses) == 0 || t.encode() != text {
+	if err != nil || len(t.inviters) == 0 || t.encode() != text {
 		return t, errMangledToken
 	}
 	return t, nil

@@ -9,8 +9,6 @@ import (
 	"github.com/weir-stream/weir/node/internal/site"
 )
 
-var errAlone = errors.New("this site has one node, and takes no others")
-
 // backend is a site of one node, as the API sees it.
 type backend struct {
 	*site.Site
@@ -30,5 +28,10 @@ func (b backend) Invite(ctx context.Context, uses int) (string, error) {
 	return b.federation.Invite(ctx, uses)
 }
 
-func (backend) InviteNode(context.Context, int) (string, error) { return "", errAlone }
-func (backend) RemoveNode(context.Context, string, bool) error  { return errAlone }
+func (b backend) InviteNode(ctx context.Context, uses int) (string, error) {
+	return b.federation.InviteNode(ctx, uses)
+}
+
+func (b backend) RemoveNode(ctx context.Context, id string, _ bool) error {
+	return b.federation.RemoveNode(ctx, id)
+}

@@ -71,6 +71,10 @@ func (c Config) check() error {
 		if err := federation.CheckToken(c.Join); err != nil {
 			return err
 		}
+		if site := federation.TokenSite(c.Join); site != "" && c.Site != "" && c.Site != site {
+			return fmt.Errorf("the token adds a node to the site %s, and not to %s: leave out --site or, to start a new site, get a token from `weir invite` without --node",
+				site, c.Site)
+		}
 	}
 	if c.API != "" {
 		if _, _, err := net.SplitHostPort(c.API); err != nil {
@@ -119,7 +123,6 @@ func (c Config) store(store *storage.Store) error {
 }
 
 func (c Config) withDefaults() Config {
-	c.Site = cmp.Or(c.Site, siteOfHost())
 	c.API = cmp.Or(c.API, client.DefaultAddress)
 	c.Shedder = cmp.Or(c.Shedder, defaultShedder)
 	c.Floor = cmp.Or(c.Floor, new(float64(shedding.DefaultFloor)))

@@ -7,6 +7,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,14 +27,15 @@ import (
 
 // Node is a running node.
 type Node struct {
-	config      Config
-	peerAddress string
-	apiAddress  string
+	config     Config
+	host       *federation.Host
+	apiAddress string
 	// closers undo the start, last first.
 	closers []func() error
 }
 
-// Start starts a node. ctx bounds only the start.
+// Start starts a node. In a site of several, it waits until a majority of the
+// voters are running. ctx bounds only the start.
 func Start(ctx context.Context, config Config) (*Node, error) {
 	if config.Log == nil {
 		config.Log = slog.New(slog.DiscardHandler)
@@ -44,7 +46,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	n := &Node{config: config}
 	if err := n.start(ctx); err != nil {
 		_ = n.Close() // The first error says more.
-		return nil, err
+		return nil, cmp.Or(n.Err(), err)
 	}
 	return n, nil
 }
@@ -72,6 +74,11 @@ func (n *Node) start(ctx context.Context) error {
 	server := api.Serve(listener)
 	n.onClose(server.Close)
 
+	if err := n.startHost(ctx, store); err != nil {
+		return err
+	}
+	ctx, cancel := n.WhileMember(ctx)
+	defer cancel()
 	s, f, err := n.startSite(ctx, store)
 	if err != nil {
 		return err
@@ -91,18 +98,34 @@ func (n *Node) start(ctx context.Context) error {
 	return nil
 }
 
-func (n *Node) startSite(ctx context.Context, store *storage.Store) (*site.Site, *federation.Federation, error) {
-	c := n.config
-	id, err := federation.NodeID(store)
-	if err != nil {
-		return nil, nil, err
+// startHost listens for peers and, given a node's token, joins its site.
+func (n *Node) startHost(ctx context.Context, store *storage.Store) (err error) {
+	c := &n.config
+	if n.host, err = federation.Listen(federation.HostConfig{Listen: c.Listen, Store: store, Log: c.Log}); err != nil {
+		return err
 	}
+	n.closers = append(n.closers, n.host.Close)
+	if federation.TokenSite(c.Join) != "" {
+		if c.Site, err = n.host.JoinSite(ctx, c.Join); err != nil {
+			return err
+		}
+	}
+	c.Site = cmp.Or(c.Site, n.host.Site(), siteOfHost())
+	return nil
+}
+
+func (n *Node) startSite(ctx context.Context, store *storage.Store) (*site.Site, *federation.Federation, error) {
+	c, id := n.config, n.host.ID()
 	tracer, stopTracing, err := telemetry.Start(ctx, c.Site, id)
 	if err != nil {
 		return nil, nil, err
 	}
 	n.onClose(stopTracing)
-	catalog, err := storage.OpenCatalog(ctx, store, storage.CatalogConfig{Node: id})
+	voting, err := n.host.CatalogConfig()
+	if err != nil {
+		return nil, nil, err
+	}
+	catalog, err := storage.OpenCatalog(ctx, store, voting)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -116,16 +139,11 @@ func (n *Node) startSite(ctx context.Context, store *storage.Store) (*site.Site,
 	if err != nil {
 		return nil, nil, err
 	}
-	peers := federation.Config{Site: c.Site, Listen: c.Listen, Store: store, Catalog: catalog, Handler: s, Log: c.Log}
-	if c.Listen == "" {
-		peers.Listen = defaultListen()
-	}
-	f, err := federation.Start(ctx, peers)
+	f, err := federation.Start(ctx, federation.Config{Host: n.host, Site: c.Site, Catalog: catalog, Handler: s, Log: c.Log})
 	if err != nil {
 		s.Close()
 		return nil, nil, err
 	}
-	n.peerAddress = f.Address()
 	n.closers = append(n.closers, f.Close)
 	// The site stops first, so that it writes no result without the sites that it is leaving.
 	n.onClose(s.Close)
@@ -134,18 +152,6 @@ func (n *Node) startSite(ctx context.Context, store *storage.Store) (*site.Site,
 	}
 	f.Run()
 	return s, f, nil
-}
-
-// defaultListen returns the usual port for peers if it is free, and otherwise any,
-// so that several nodes can start on one machine without being told.
-func defaultListen() string {
-	const usual = "0.0.0.0:7421"
-	probe, err := net.Listen("tcp4", usual)
-	if err != nil {
-		return "0.0.0.0:0"
-	}
-	_ = probe.Close()
-	return usual
 }
 
 func listenForClients(address string) (net.Listener, error) {
@@ -170,7 +176,34 @@ func (n *Node) Site() string { return n.config.Site }
 func (n *Node) APIAddress() string { return n.apiAddress }
 
 // PeerAddress returns the HOST:PORT at which the node listens for other nodes.
-func (n *Node) PeerAddress() string { return n.peerAddress }
+func (n *Node) PeerAddress() string { return n.host.Address() }
+
+// Err returns federation.ErrRemoved once the node has learned that it was removed
+// from its site, and otherwise nil. The caller should then Close it.
+func (n *Node) Err() error {
+	if n.host == nil {
+		return nil
+	}
+	select {
+	case <-n.host.Removed():
+		return federation.ErrRemoved
+	default:
+		return nil
+	}
+}
+
+// WhileMember returns a context that ends with ctx, or as soon as Err is not nil.
+func (n *Node) WhileMember(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		select {
+		case <-n.host.Removed():
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
+}
 
 // Close stops the node and waits for it. Windows that are still open are dropped.
 func (n *Node) Close() error {

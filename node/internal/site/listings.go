@@ -85,13 +85,15 @@ func (s *Site) Self() client.Self {
 func (s *Site) Sites() []client.Site {
 	sites := []client.Site{{Name: s.config.Name, State: client.Up, Nodes: []client.Node{s.Self().Node}}}
 	for _, member := range s.federation.Members() {
-		node := client.Node{ID: member.NodeID, Role: soleRole, CPUBudget: member.Load.CPUBudget}
-		state := client.Unreachable
-		if member.Up {
-			state, node.CPUUsed = client.Up, cores(member.Load.CPUUsed)
+		site := client.Site{Name: member.Site, State: client.Unreachable}
+		for _, n := range member.Nodes {
+			node := client.Node{ID: n.ID, Role: n.Role, State: client.Unreachable, CPUBudget: n.Load.CPUBudget}
+			if n.Up {
+				site.State, node.State, node.CPUUsed = client.Up, client.Up, cores(n.Load.CPUUsed)
+			}
+			site.Nodes = append(site.Nodes, node)
 		}
-		node.State = state
-		sites = append(sites, client.Site{Name: member.Site, State: state, Nodes: []client.Node{node}})
+		sites = append(sites, site)
 	}
 	slices.SortFunc(sites, func(a, b client.Site) int { return cmp.Compare(a.Name, b.Name) })
 	return sites

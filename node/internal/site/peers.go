@@ -74,6 +74,9 @@ func (s *Site) readMembers() {
 
 // LinkUp implements federation.Handler.
 func (s *Site) LinkUp(link *federation.Link) {
+	if link.Site() == s.config.Name {
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p := s.peer(link.Site())
@@ -84,6 +87,9 @@ func (s *Site) LinkUp(link *federation.Link) {
 
 // LinkDown implements federation.Handler.
 func (s *Site) LinkDown(link *federation.Link) {
+	if link.Site() == s.config.Name {
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p := s.peer(link.Site())

@@ -1,0 +1,45 @@
+package federation
+
+import (
+	"context"
+	"errors"
+
+	"github.com/weir-stream/weir/storage"
+)
+
+// transaction gathers changes to the catalog that hold only if what it read still does.
+type transaction struct {
+	catalog        *storage.Catalog
+	checks, writes []storage.Change
+}
+
+// transact makes the changes that plan gathers, and has it plan again for as long
+// as another write comes between. A plan without changes does not touch Raft.
+func (f *Federation) transact(ctx context.Context, plan func(*transaction) error) error {
+	for {
+		tx := &transaction{catalog: f.catalog}
+		if err := plan(tx); err != nil || len(tx.writes) == 0 {
+			return err
+		}
+		// After a conflict, this node has applied the write that caused it.
+		if err := f.catalog.Apply(ctx, append(tx.checks, tx.writes...)...); !errors.Is(err, storage.ErrConflict) {
+			return err
+		}
+	}
+}
+
+func (tx *transaction) get(kind storage.Kind, name string) ([]byte, bool) {
+	value, exists := tx.catalog.Get(kind, name)
+	tx.checks = append(tx.checks, storage.Change{Entry: storage.Entry{Kind: kind, Name: name, Value: value}, Delete: !exists, Check: true})
+	return value, exists
+}
+
+func (tx *transaction) put(kind storage.Kind, name string, value []byte) {
+	tx.writes = append(tx.writes, storage.Change{Entry: storage.Entry{Kind: kind, Name: name, Value: value}})
+}
+
+func (tx *transaction) remove(kind storage.Kind, name string) {
+	tx.writes = append(tx.writes, storage.Change{Entry: storage.Entry{Kind: kind, Name: name}, Delete: true})
+}
+
+func (tx *transaction) discard() { tx.writes = nil }
