@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -21,6 +22,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/weir-stream/weir/internal/shard"
+	"github.com/weir-stream/weir/internal/wire"
 )
 
 const sealSize = 4
@@ -120,9 +122,35 @@ func (s *Store) clearLeftovers() (logs int, err error) {
 			number, _ := strconv.Atoi(stem) // Badger refuses other names.
 			s.wal.number = max(s.wal.number, number+1)
 			logs++
+			if err := cutWildRecord(filepath.Join(s.badgerDir(), entry.Name())); err != nil {
+				return 0, err
+			}
 		}
 	}
 	return logs, nil
+}
+
+// cutWildRecord ends a log before a record of an impossible length. Badger would
+// end it there too, but only after asking for up to 12 GiB of memory.
+func cutWildRecord(path string) error {
+	const logHead, recordFlags, recordSum = 20, 2, 4
+	log, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	for at := logHead; at < len(log); {
+		r := wire.NewReader(log[at:])
+		r.Take(recordFlags)
+		key, value, _ := r.Uint(), r.Uint(), r.Uint()
+		if r.Err() != nil || key > math.MaxUint16 || value > memtableSize {
+			return os.Truncate(path, int64(at))
+		}
+		if key == 0 && value == 0 {
+			break
+		}
+		at = len(log) - r.Len() + int(key+value) + recordSum
+	}
+	return nil
 }
 
 // checkTables reads every table. Badger's own checks panic where nothing can

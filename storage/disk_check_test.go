@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"testing"
 
 	"github.com/dgraph-io/badger/v4"
@@ -119,6 +120,20 @@ func TestDamageIsNeverSilent(t *testing.T) {
 			}
 			check(t, os.RemoveAll(dir))
 		}
+	}
+}
+
+func TestAWildLengthTakesNoMemory(t *testing.T) {
+	f := newFolder(t)
+	check(t, f.SetLocal("site", []byte("oslo")))
+	files := image(t, f.dir)
+	copy(files["badger/00001.mem"][23:], "\xff\xff\xff\xff\x07")
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := Open(restore(t, files, "", nil), nil)
+	runtime.ReadMemStats(&after)
+	if taken := after.TotalAlloc - before.TotalAlloc; !errors.Is(err, shard.ErrDamaged) || taken > 1<<30 {
+		t.Errorf("got %v, after taking %d bytes", err, taken)
 	}
 }
 

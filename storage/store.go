@@ -170,8 +170,11 @@ func (s *Store) release() (err error) {
 	defer s.using.Unlock()
 	s.closed = true
 	if s.db != nil {
-		// Badger writes its memtable out as it closes, and would die of a full disk.
-		if err = s.makeRoom(s.disk.toSettle(1)); err == nil {
+		// Badger writes its memtable out as it closes. It would try for ever in a
+		// folder that is gone, and die of a full disk.
+		if _, err = os.Stat(s.badgerDir()); err != nil {
+			err = unusable(s.dir, err)
+		} else if err = s.makeRoom(s.disk.toSettle(1)); err == nil {
 			err = s.db.Close()
 			s.keepForRestart()
 		} else {
