@@ -27,5 +27,9 @@ type State interface {
 	// and may be called again as more come. It leaves out the keys of other groups
 	// than keep. It does not retain delta. Wrong bytes give an error, after which
 	// the operators are of no use.
+	//
+	// Deltas come in order with no gap, from the first that is needed or any
+	// earlier one. If some are lacking, input and Checkpoint give an error. Every
+	// instance gets the watermarks and the counts of a LIMIT, whatever it keeps.
 	Restore(delta []byte, keep Groups) error
 }

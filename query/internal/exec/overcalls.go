@@ -93,8 +93,8 @@ func (l *lag) replay(p *peers) error {
 	if err := l.evaluate(p); err != nil {
 		return err
 	}
-	recent := append(l.recent[p.partition], l.values.Add(&l.taken, 0))
-	if int64(len(recent)) > l.offset {
+	recent := l.recent[p.partition]
+	if recent = append(recent, l.values.Add(&l.taken, 0)); int64(len(recent)) > l.offset {
 		l.values.Remove(recent[0])
 		recent = dropFirst(recent)
 	}

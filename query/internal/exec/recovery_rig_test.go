@@ -171,7 +171,7 @@ func newHome(t testing.TB, q *plan.Query, durable bool) *home {
 	return h
 }
 
-func (h *home) Advance(p operator.Progress) error { return nil }
+func (h *home) Advance(operator.Progress) error { return nil }
 
 func (h *home) Push(b *batch.Batch) error {
 	for i := range b.Len() {

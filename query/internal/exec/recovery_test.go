@@ -95,9 +95,10 @@ func TestCrashesChangeNoResult(t *testing.T) {
 		}
 		steady, primary, standby := newHome(t, q, false), fresh(), fresh()
 		var chain [][]byte
-		results := 0
+		results, peak := 0, int64(0)
 		for i, e := range events {
 			want, got := steady.take(e), primary.take(e)
+			peak = max(peak, primary.env.Memory.Used())
 			if results += len(want); !strings.Contains(text, "LIMIT") {
 				want, got = sorted(want), sorted(got)
 			}
@@ -109,7 +110,9 @@ func TestCrashesChangeNoResult(t *testing.T) {
 			}
 			delta, needs := primary.checkpoint()
 			chain = append(chain, delta)
-			standby.restore(all, delta)
+			if got := standby.restore(all, delta).env.Memory.Used(); got > 2*peak {
+				t.Fatalf("the standby holds %d bytes, and the primary at most %d", got, peak)
+			}
 			switch random.IntN(24 / every) {
 			case 0:
 				primary = fresh().restore(all, chain[len(chain)-needs:]...)
