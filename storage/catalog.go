@@ -79,9 +79,10 @@ type Catalog struct {
 // Together they may take 32 MiB. While this node's Store has no Room, they are
 // refused unless they delete an entry and take at most 1 MiB.
 //
-// After 10 s without a majority, or at the end of ctx, it fails with
-// ErrNoLeader, and the message says whether the changes may yet be made. On a
-// site's only voter, the end of ctx does not stop changes that are under way.
+// After 10 s without a majority (and 1 s more for each MiB), or at the end of
+// ctx, it fails with ErrNoLeader, and the message says whether the changes may
+// yet be made. On a site's only voter, the end of ctx does not stop changes that
+// are under way.
 func (c *Catalog) Apply(ctx context.Context, changes ...Change) error {
 	if err := ctx.Err(); err != nil || len(changes) == 0 {
 		return err

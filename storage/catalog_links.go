@@ -53,6 +53,8 @@ type stream struct {
 	links *links
 	// fromRaft marks another node's Raft stream, which may rest for any time.
 	fromRaft bool
+	// unanswered counts the bytes written since the last read.
+	unanswered int
 }
 
 func (l *links) track(conn net.Conn) (*stream, error) {
@@ -71,8 +73,9 @@ func (l *links) track(conn net.Conn) (*stream, error) {
 
 func (s *stream) Read(p []byte) (int, error) {
 	if !s.fromRaft {
-		_ = s.SetReadDeadline(time.Now().Add(stallTimeout))
+		_ = s.SetReadDeadline(time.Now().Add(stallTimeout + timeToStore(s.unanswered)))
 	}
+	s.unanswered = 0
 	n, err := s.Conn.Read(p)
 	if err != nil && s.fromRaft {
 		select {
@@ -84,6 +87,7 @@ func (s *stream) Read(p []byte) (int, error) {
 }
 
 func (s *stream) Write(p []byte) (written int, err error) {
+	s.unanswered += len(p)
 	for part := range slices.Chunk(p, 256<<10) {
 		_ = s.SetWriteDeadline(time.Now().Add(stallTimeout))
 		n, err := s.Conn.Write(part)
@@ -213,7 +217,7 @@ func (l *links) respond(s *stream, answer func(context.Context, request) reply) 
 		return
 	}
 	if r, err := decodeRequest(data); err == nil {
-		ctx, cancel := context.WithTimeout(l.life, patience)
+		ctx, cancel := context.WithTimeout(l.life, patience+timeToStore(len(data)))
 		defer cancel()
 		_, _ = s.Write(appendFrame(nil, answer(ctx, r).encode()))
 	}

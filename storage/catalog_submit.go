@@ -19,12 +19,15 @@ const (
 	retryPause   = 50 * time.Millisecond
 )
 
+// timeToStore is the further wait that a large message deserves: 1 s for each MiB.
+func timeToStore(size int) time.Duration { return time.Duration(size>>20) * time.Second }
+
 // submit has the leader carry out r, and waits for this node to apply the result.
 func (c *Catalog) submit(ctx context.Context, r request) (reply, error) {
 	if err := ctx.Err(); err != nil {
 		return reply{}, err
 	}
-	limit := patience
+	limit := patience + timeToStore(len(r.body))
 	if r.op == opApply && c.onlyVoter() {
 		ctx, limit = context.WithoutCancel(ctx), lonePatience
 	}

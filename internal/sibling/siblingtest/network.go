@@ -143,17 +143,32 @@ func (s *service) Dial(ctx context.Context, node string) (net.Conn, error) {
 	return n.track(near, s.node, node), nil
 }
 
+// loopback is the process's one listener. One for each connection would soon
+// have every port waiting to be free again.
+var (
+	loopback = sync.OnceValues(func() (*net.TCPListener, error) {
+		return net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	})
+	pairing sync.Mutex
+)
+
 func socketPair() (near, far *net.TCPConn, err error) {
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	listener, err := loopback()
 	if err != nil {
 		return nil, nil, err
 	}
-	defer func() { _ = listener.Close() }()
+	pairing.Lock()
+	defer pairing.Unlock()
 	if near, err = net.DialTCP("tcp", nil, listener.Addr().(*net.TCPAddr)); err != nil {
 		return nil, nil, err
 	}
-	if far, err = listener.AcceptTCP(); err != nil {
-		return nil, nil, errors.Join(err, near.Close())
+	for {
+		if far, err = listener.AcceptTCP(); err != nil {
+			return nil, nil, errors.Join(err, near.Close())
+		}
+		if far.RemoteAddr().String() == near.LocalAddr().String() {
+			return near, far, nil
+		}
+		_ = far.Close()
 	}
-	return near, far, nil
 }
