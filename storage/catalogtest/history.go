@@ -44,9 +44,10 @@ type Trial struct {
 	SkipSync bool
 }
 
+const kind storage.Kind = "register"
+
 const (
-	kind storage.Kind = "register"
-	keys              = 3
+	keys = 3
 	// writesPerStep paces the faults by progress, so that a slow machine tests as much.
 	writesPerStep = 25
 	patience      = time.Minute
