@@ -32,6 +32,9 @@ func (f *Federation) establish(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if exists && !own.has(f.host.id) {
+		return ErrRemoved
+	}
 	alone := len(own.nodes) <= 1 && len(f.catalog.List(kindMember)) == 0
 	if own.site != f.site && !alone {
 		return fmt.Errorf("the data folder belongs to site %s, which other nodes know by that name: use --site %s, or another folder with --data",

@@ -192,17 +192,19 @@ func admitSite(tx *transaction, key ed25519.PrivateKey, members roster, request 
 	if newcomer.federation != members.federation || !newcomer.selfSigned() {
 		return refusedUnknown
 	}
-	if known, ok := members.records[newcomer.site]; ok && known.key == newcomer.key {
-		return admitted // It never got the first answer. Its first admission stands.
-	}
-	if v := tx.spend(kindInvitation, request.secret); v != admitted {
-		return v
-	}
-	// A sibling may have given out the name since members was read.
+	// A sibling may be admitting it too. If that spent the token, the later reads show it.
+	spent := tx.spend(kindInvitation, request.secret)
 	stored, taken := tx.get(kindMember, newcomer.site)
-	if known, err := decodeRecord(stored); err == nil && known.key == newcomer.key {
-		tx.discard()
+	known, isKnown := members.records[newcomer.site]
+	if !isKnown && taken {
+		known, _ = decodeRecord(stored) // If it is damaged, its name is still taken.
+	}
+	if (isKnown || taken) && known.key == newcomer.key {
+		tx.discard() // It never got the first answer. Its first admission stands.
 		return admitted
+	}
+	if spent != admitted {
+		return spent
 	}
 	switch err := members.fits(newcomer); {
 	case taken || errors.Is(err, errNameTaken):

@@ -99,19 +99,24 @@ func (f *Federation) acceptNode(stream network.Stream) {
 }
 
 func admitNode(tx *transaction, key ed25519.PrivateKey, members roster, request nodeRequest) verdict {
+	// A sibling may be admitting it too. If that spent the token, the later read shows it.
+	spent := tx.spend(kindNodeInvitation, request.secret)
 	own, err := storedRecord(tx.get(kindSelf, nameOwnRecord))
 	switch owner := members.sites[request.card.id]; {
 	case err != nil:
 		return refusedFault
 	case own.has(request.card.id):
-		return admitted // It never got the first answer.
+		tx.discard() // It never got the first answer.
+		return admitted
+	case spent != admitted:
+		return spent
 	case owner != "" && owner != own.site:
 		return refusedKey
 	case len(own.nodes) >= maxNodes:
 		return refusedNodes
 	}
 	tx.put(kindSelf, nameOwnRecord, own.with(request.card).renewed(key).encode())
-	return tx.spend(kindNodeInvitation, request.secret)
+	return admitted
 }
 
 // settleIn waits until a node that has just joined is of use to its site.

@@ -38,9 +38,9 @@ func addNode(t testing.TB, inviter *testSite) *testSite {
 	return s
 }
 
-// startNodes starts a site in which each node invited the next.
-func startNodes(t testing.TB, site string, n int) []*testSite {
-	nodes := []*testSite{startSite(t, site)}
+// startNodes starts the site "a", in which each node invited the next.
+func startNodes(t testing.TB, n int) []*testSite {
+	nodes := []*testSite{startSite(t, "a")}
 	for i := range n - 1 {
 		nodes = append(nodes, addNode(t, nodes[i]))
 		eventually(t, "the voters are complete", func() bool { return len(nodes[i+1].voters()) == min(i+2, maxVoters) })
@@ -77,15 +77,15 @@ func summary(nodes []Node) string {
 	return strings.Join(words, " ")
 }
 
-// awaitRoles waits until each viewer sees the nodes of site so.
-func awaitRoles(t *testing.T, site, want string, viewers ...*testSite) {
+// awaitRoles waits until each viewer sees the nodes of "a" so.
+func awaitRoles(t *testing.T, want string, viewers ...*testSite) {
 	t.Helper()
 	for _, s := range viewers {
-		eventually(t, fmt.Sprintf("%s sees %s as %s", s.name, site, want), func() bool {
-			if s.name == site {
+		eventually(t, s.name+" sees "+want, func() bool {
+			if s.name == "a" {
 				return summary(s.Nodes()) == want
 			}
-			return summary(s.member(site).Nodes) == want
+			return summary(s.member("a").Nodes) == want
 		})
 	}
 }
@@ -132,13 +132,13 @@ func (s *testSite) displace(t *testing.T) {
 
 func TestAnotherSiteSeesEveryNode(t *testing.T) {
 	t.Parallel()
-	nodes, b := startNodes(t, "a", 4), startSite(t, "b")
+	nodes, b := startNodes(t, 4), startSite(t, "b")
 	all, worker := append(slices.Clone(nodes), b), nodes[3]
 	must(t, b.Advertise([]Advert{{Name: "b's"}}))
 	// A worker has no key, and so it asks a voter.
 	must(t, worker.Join(t.Context(), b.invite(1)))
 	awaitMesh(t, all...)
-	awaitRoles(t, "a", "follower follower leader worker", all...)
+	awaitRoles(t, "follower follower leader worker", all...)
 	for _, s := range nodes {
 		if (s.host.siteKey() == nil) != (s == worker) || s.sees("b") != "b's=" {
 			t.Errorf("the %s sees %q, and holds a key of %d bytes", s.roleOf(s.host.id), s.sees("b"), len(s.host.siteKey()))
@@ -183,14 +183,14 @@ func TestAnotherSiteSeesEveryNode(t *testing.T) {
 
 func TestSiteOutlivesItsFounder(t *testing.T) {
 	t.Parallel()
-	nodes, b := startNodes(t, "a", 3), startSite(t, "b")
+	nodes, b := startNodes(t, 3), startSite(t, "b")
 	founder, rest := nodes[0], nodes[1:]
 	must(t, b.Join(t.Context(), founder.invite(1)))
 	siteToken, nodeToken, lost := founder.invite(1), founder.inviteNode(1), founder.id()
 	founder.stop()
 	must(t, errors.Join(founder.store.Close(), os.RemoveAll(founder.dir)))
 	founder.store = nil
-	awaitRoles(t, "a", "follower follower(down) leader", rest[0], rest[1], b)
+	awaitRoles(t, "follower follower(down) leader", rest[0], rest[1], b)
 	wantError(t, rest[0].RemoveNode(t.Context(), rest[1].id()), "would have no leader")
 
 	c, fresh := startSite(t, "c"), newSite(t, "")
@@ -198,17 +198,17 @@ func TestSiteOutlivesItsFounder(t *testing.T) {
 	must(t, fresh.joinSite(nodeToken))
 	alive := []*testSite{rest[0], rest[1], fresh, b, c}
 	awaitMesh(t, alive...)
-	awaitRoles(t, "a", "follower follower(down) leader worker", alive...)
+	awaitRoles(t, "follower follower(down) leader worker", alive...)
 
 	must(t, fresh.RemoveNode(t.Context(), lost))
-	awaitRoles(t, "a", "follower follower leader", alive...)
+	awaitRoles(t, "follower follower leader", alive...)
 	if fresh.host.siteKey() == nil {
 		t.Error("the promoted worker has no key")
 	}
 }
 
 func TestLinksWorkWithoutALeader(t *testing.T) {
-	nodes, b := startNodes(t, "a", 3), startSite(t, "b")
+	nodes, b := startNodes(t, 3), startSite(t, "b")
 	last := nodes[2]
 	must(t, b.Join(t.Context(), last.invite(1)))
 	awaitMesh(t, last, b)
@@ -236,7 +236,7 @@ func TestLinksWorkWithoutALeader(t *testing.T) {
 
 // Not parallel, so that no other test takes a port while its node is down.
 func TestNodesRestartTogetherAndMove(t *testing.T) {
-	nodes, b := startNodes(t, "a", 3), startSite(t, "b")
+	nodes, b := startNodes(t, 3), startSite(t, "b")
 	must(t, b.Join(t.Context(), nodes[0].invite(1)))
 	nodes[0].displace(t)
 	nodes[1].displace(t)
@@ -249,7 +249,7 @@ func TestNodesRestartTogetherAndMove(t *testing.T) {
 }
 
 func TestNodeThatWasAwayMeetsOnlyNewSiblings(t *testing.T) {
-	nodes := startNodes(t, "a", 4)
+	nodes := startNodes(t, 4)
 	away := nodes[3]
 	away.stop()
 	fresh := addNode(t, nodes[0])
@@ -261,11 +261,11 @@ func TestNodeThatWasAwayMeetsOnlyNewSiblings(t *testing.T) {
 	}
 	wantError(t, fresh.RemoveNode(t.Context(), fresh.id()), "only voting node")
 	away.start()
-	awaitRoles(t, "a", "follower leader", fresh, away)
+	awaitRoles(t, "follower leader", fresh, away)
 }
 
 func TestRemovedNodesLearnOfIt(t *testing.T) {
-	nodes, b := startNodes(t, "a", 4), startSite(t, "b")
+	nodes, b := startNodes(t, 4), startSite(t, "b")
 	must(t, b.Join(t.Context(), nodes[0].invite(1)))
 	wantError(t, nodes[0].RemoveNode(t.Context(), "nobody"), "has no node")
 	wantError(t, nodes[0].RemoveNode(t.Context(), b.id()), "has no node")
@@ -274,7 +274,7 @@ func TestRemovedNodesLearnOfIt(t *testing.T) {
 	rest[0].host.Service("api")
 	must(t, head.RemoveNode(t.Context(), head.id()))
 	head.awaitRemoval()
-	awaitRoles(t, "a", "follower follower leader", append(rest, b)...)
+	awaitRoles(t, "follower follower leader", append(rest, b)...)
 	eventually(t, "its links are down", func() bool { return head.link("a") == nil && b.linkTo(head) == nil })
 	if _, err := head.host.peers.dial(t.Context(), rest[0].host.id, rest[0].host.peers.reachable, serviceProtocolPrefix+"api"); err == nil {
 		t.Error("a removed node reached a service")
@@ -324,12 +324,30 @@ func TestJoinSiteRepeatsAndRefuses(t *testing.T) {
 	must(t, err)
 	n.stop()
 	must(t, n.joinSite(text))
-	awaitRoles(t, "a", "follower leader", a, n)
+	awaitRoles(t, "follower leader", a, n)
 	wantError(t, newSite(t, "").joinSite(text), "already been used")
 
 	n.stop()
 	n.name = "other"
 	wantError(t, n.open(anyPort), "use --site a")
+}
+
+func TestNodesJoinAtOnce(t *testing.T) {
+	t.Parallel()
+	nodes := []*testSite{startSite(t, "a")}
+	token, results := nodes[0].inviteNode(4), make(chan error)
+	for range 5 {
+		s := newSite(t, "")
+		nodes = append(nodes, s)
+		go func() { results <- s.joinSite(token) }()
+	}
+	for range 5 {
+		if err := <-results; err != nil {
+			wantError(t, err, "already been used")
+		}
+	}
+	nodes = slices.DeleteFunc(nodes, func(s *testSite) bool { return s.host == nil })
+	awaitRoles(t, "follower follower leader worker worker", nodes...)
 }
 
 func TestSiteHasALimitOfNodes(t *testing.T) {
@@ -341,7 +359,9 @@ func TestSiteHasALimitOfNodes(t *testing.T) {
 		request := nodeRequest{parsed.secret, newCard(newKey(), parsed.siteKey, nil)}
 		var got verdict
 		must(t, a.transact(t.Context(), func(tx *transaction) error {
-			got = admitNode(tx, a.host.siteKey(), a.members(), request)
+			if got = admitNode(tx, a.host.siteKey(), a.members(), request); got != admitted {
+				tx.discard()
+			}
 			return nil
 		}))
 		if (got == refusedNodes) != (i == maxNodes-1) {

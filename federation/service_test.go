@@ -29,7 +29,7 @@ func pass(t *testing.T, from, to net.Conn) {
 
 func TestServiceOutlivesLinksButNotItsNode(t *testing.T) {
 	t.Parallel()
-	nodes := startNodes(t, "a", 2)
+	nodes := startNodes(t, 2)
 	a, b := nodes[0], nodes[1]
 	var conns [][2]net.Conn
 	for range 500 {
@@ -60,7 +60,7 @@ func TestServiceOutlivesLinksButNotItsNode(t *testing.T) {
 
 func TestServiceBehavesAsTCP(t *testing.T) {
 	t.Parallel()
-	nodes := startNodes(t, "a", 2)
+	nodes := startNodes(t, 2)
 	dialled, accepted := connect(t, nodes[0], nodes[1])
 	must(t, accepted.SetReadDeadline(time.Now()))
 	if _, err := accepted.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
@@ -108,7 +108,7 @@ func TestServiceIsForSiblingsOnly(t *testing.T) {
 }
 
 func BenchmarkService(b *testing.B) {
-	nodes := startNodes(b, "a", 2)
+	nodes := startNodes(b, 2)
 	dialled, accepted := connect(b, nodes[0], nodes[1])
 	go func() { _, _ = io.CopyBuffer(struct{ io.Writer }{io.Discard}, accepted, make([]byte, 256<<10)) }()
 	block := make([]byte, 1<<20)
