@@ -115,8 +115,32 @@ func (l *Ledger) Forget(t batch.Time) {
 
 // Drain appends the entries in their wire form, and empties the ledger.
 func (l *Ledger) Drain(to []byte) []byte {
-	to = wire.AppendUint(to, uint64(len(l.entries)))
-	for _, e := range l.entries {
+	to = l.Append(to, maxEntries)
+	l.entries = l.entries[:0]
+	return to
+}
+
+// Append appends at most so many entries in their wire form. If there are more,
+// the newest half stay as they are, and the others merge evenly.
+func (l *Ledger) Append(to []byte, most int) []byte {
+	if len(l.entries) <= most {
+		return appendEntries(to, l.entries)
+	}
+	older, places := len(l.entries)-most/2, most-most/2
+	var merged []Entry
+	for run := range slices.Chunk(l.entries[:older], (older+places-1)/places) {
+		e := run[0]
+		for _, next := range run[1:] {
+			e.absorb(next)
+		}
+		merged = append(merged, e)
+	}
+	return appendEntries(to, append(merged, l.entries[older:]...))
+}
+
+func appendEntries(to []byte, entries []Entry) []byte {
+	to = wire.AppendUint(to, uint64(len(entries)))
+	for _, e := range entries {
 		to = wire.AppendInt(to, int64(e.Seen.Start))
 		to = wire.AppendUint(to, uint64(e.Seen.End-e.Seen.Start))
 		to = wire.AppendUint(to, uint64(e.Seen.Start-e.Reach.Start))
@@ -125,7 +149,6 @@ func (l *Ledger) Drain(to []byte) []byte {
 		to = wire.AppendUint(to, uint64(e.Offered-e.Kept))
 		to = wire.AppendBool(wire.AppendFloat(to, e.Heaviest), e.Skipped)
 	}
-	l.entries = l.entries[:0]
 	return to
 }
 

@@ -20,6 +20,12 @@ func newEventClock(delay batch.Duration) *eventClock {
 
 func (c *eventClock) watermark() batch.Time { return c.latest.Add(-c.delay) }
 
+// absorb takes in what another clock has seen of the same rows.
+func (c *eventClock) absorb(other *eventClock) {
+	c.latest = max(c.latest, other.latest)
+	c.nextAhead, c.lastAhead = min(c.nextAhead, other.nextAhead), max(c.lastAhead, other.lastAhead)
+}
+
 // reading is what a clock made of one block.
 type reading struct {
 	// seen runs from the block's first row to its last, and is zero if neither has a time.

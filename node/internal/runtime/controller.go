@@ -173,7 +173,7 @@ func (c *Controller) observe() (lag, maxLag batch.Duration) {
 	c.inlets = c.inlets[:0]
 	for _, q := range c.engine.mergers {
 		c.inlets = q.observeIntake(r, c.inlets)
-		lag, maxLag = max(lag, q.oldestWaiting(present)), min(maxLag, q.spec.Plan.Options.MaxLag)
+		lag, maxLag = max(lag, q.oldestWaiting(present)), min(maxLag, q.plan.Options.MaxLag)
 	}
 	for key, q := range c.queries {
 		if q.seen != c.number {

@@ -47,7 +47,7 @@ func (in *Inlet) tally(b *batch.Batch) (t sic.Tally, present float64) {
 		return in.lifeTally()
 	case !b.Span.IsZero():
 		return in.ledger.Over(b.Span), in.presence(b.Span)
-	case in.link != connected:
+	case in.link != connected && !in.awaited():
 		return sic.Tally{}, 0
 	}
 	// Rows that went through no window stand for the moment at which they passed.
@@ -58,20 +58,26 @@ func (in *Inlet) tally(b *batch.Batch) (t sic.Tally, present float64) {
 	return sic.Tally{Offered: 1, Kept: share, Shed: share < 1, Heaviest: 1 / share}, 1
 }
 
+// awaited reports whether a source without an edge may yet send its rows in time.
+func (in *Inlet) awaited() bool {
+	options := in.query.plan.Options
+	return in.link == pending && in.lineage != 0 || in.link == lost && options.WaitSet && between(in.heardAt, now()) < options.Wait
+}
+
 func (in *Inlet) lifeTally() (t sic.Tally, present float64) {
 	counts := in.earlier
 	counts.add(in.latest.counts)
 	t = in.ledger.Over(batch.AllTime)
 	t.Offered, t.Kept, t.Shed = float64(counts.Offered), float64(counts.Kept), counts.Kept < counts.Offered
 	switch {
-	case in.link == connected && in.absent == 0:
+	case (in.link == connected || in.link == pending && in.lineage != 0) && in.absent == 0:
 		return t, 1
 	case counts.Offered == 0 || !in.source.Live:
 		return t, 0
 	}
 	// How many rows a source had while it was away is unknown, so time stands in for them.
 	absent, moment := in.absent, now()
-	if in.link != connected {
+	if in.link == lost {
 		absent += between(in.lastAbsence.Start, moment)
 	}
 	return t, max(0, 1-absent.Seconds()/between(in.addedAt, moment+1).Seconds())

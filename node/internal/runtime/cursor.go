@@ -8,6 +8,7 @@ import (
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/operator"
 	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/node/internal/connector"
 	"github.com/weir-stream/weir/shedding"
 	"github.com/weir-stream/weir/sic"
 )
@@ -28,10 +29,8 @@ type CursorSpec struct {
 	Sources int
 	// Start is the whole second at which to begin on a paced table.
 	Start batch.Time
-	// Resumed leaves out what a followed file already holds, which the query has seen.
-	Resumed bool
-	// Send takes the edge's messages, in order. It must not block.
-	Send func(message []byte)
+	// Outlet takes its output, and says where it goes on from.
+	Outlet *Outlet
 }
 
 // Values of Cursor.timeColumn besides a table's column.
@@ -47,14 +46,16 @@ type Cursor struct {
 	columns    []int
 	timeColumn int
 	memory     *operator.Memory
-	outlet     outlet
+	outlet     *Outlet
+	// resume is where it begins, unless that is the table's head or beginning.
+	resume *connector.Position
 
 	feed    atomic.Pointer[feed]
 	stopped atomic.Bool
 	// allowed is the shedding.Rate that the controller has set.
 	allowed atomic.Uint32
-	// limit is the highest that the home can use, and carried the highest that the edge can carry.
-	limit, carried atomic.Uint32
+	// carried is the highest that the edge can carry.
+	carried atomic.Uint32
 	// sources is how many its query has, as the controller last heard.
 	sources atomic.Int64
 	work    meter
@@ -80,28 +81,25 @@ type Cursor struct {
 	next          marker
 	sentWatermark batch.Time
 	sentAt        batch.Time
+	// uncut says that it has read rows since its last cut, which was at cutAt.
+	uncut bool
+	cutAt batch.Time
 }
 
-// NewCursor checks and compiles a fragment, which may come from another site.
-// The cursor does nothing until it is attached.
+// NewCursor checks and compiles a fragment, which may come from another site, and
+// makes it its outlet's. The cursor does nothing until it is attached.
 func (e *Engine) NewCursor(spec CursorSpec) (*Cursor, error) {
-	// The home's clock may be off, so its start only counts within a sane range.
-	earliest := now().Floor(batch.Second)
 	c := &Cursor{
 		spec:          spec,
 		timeColumn:    noTime,
 		memory:        operator.NewMemory(e.queryBytes, e.memory),
-		outlet:        outlet{deliver: spec.Send},
-		from:          min(max(spec.Start.Floor(batch.Second), earliest), earliest.Add(2*batch.Second)),
+		outlet:        spec.Outlet,
 		instances:     make([]*instance, e.lanes),
 		throttle:      throttle{ceiling: 1},
-		seenUntil:     batch.MinTime,
-		next:          marker{watermark: batch.MinTime, since: batch.MaxTime},
 		sentWatermark: batch.MinTime,
 	}
-	for _, rate := range []*atomic.Uint32{&c.allowed, &c.limit, &c.carried} {
-		rate.Store(uint32(shedding.KeepAll))
-	}
+	c.allowed.Store(uint32(shedding.KeepAll))
+	c.carried.Store(uint32(shedding.KeepAll))
 	if err := c.bindColumns(); err != nil {
 		return nil, err
 	}
@@ -109,7 +107,36 @@ func (e *Engine) NewCursor(spec CursorSpec) (*Cursor, error) {
 	if c.instances[0], err = newInstance(c); err != nil {
 		return nil, err
 	}
+	c.goOnFrom(c.outlet.claim(c, spec.Table.input))
 	return c, nil
+}
+
+func (c *Cursor) goOnFrom(p place) {
+	c.next = marker{watermark: p.watermark, since: p.since, counts: p.counts}
+	c.from, c.seenUntil, c.seconds, c.noted, c.cutAt = p.from, p.seenUntil, p.cpu.Seconds(), p.noted, now()
+	if c.timeColumn >= 0 {
+		c.clock = &p.clock
+	}
+	if p.bookmark != nil {
+		c.resume = &p.position
+	}
+	if c.adopted = p.number > 0; !c.adopted {
+		// The home's clock may be off, so its start only counts within a sane range.
+		earliest := now().Floor(batch.Second)
+		c.from = min(max(c.spec.Start.Floor(batch.Second), earliest), earliest.Add(2*batch.Second))
+	}
+}
+
+// place returns where the cursor stands after a wave, but for its counts.
+func (c *Cursor) place(f *feed, w *wave) *place {
+	p := &place{
+		position: f.positionAfter(w), clock: *newEventClock(0), from: c.from, seenUntil: c.seenUntil,
+		watermark: c.next.watermark, since: c.next.since, cpu: batch.Duration(c.seconds * float64(batch.Second)), noted: c.noted,
+	}
+	if c.clock != nil {
+		p.clock = *c.clock
+	}
+	return p
 }
 
 func (c *Cursor) bindColumns() error {
@@ -145,21 +172,9 @@ func (c *Cursor) bindColumns() error {
 	return nil
 }
 
-// Credit says that the receiver has consumed this many bytes of the edge.
-func (c *Cursor) Credit(bytes int) {
-	if c.outlet.credit(bytes, now()) {
-		c.feed.Load().nudge()
-	}
-}
-
-// Limit gives the highest keep rate that is of use to the receiver.
-func (c *Cursor) Limit(rate shedding.Rate) {
-	c.limit.Store(uint32(min(max(rate, 1), shedding.KeepAll)))
-}
-
 // ceiling returns the highest keep rate that is worth the controller's CPU.
 func (c *Cursor) ceiling() float64 {
-	limit := c.limit.Load()
+	limit := c.outlet.limit.Load()
 	if c.spec.Fragment.Scan.Keyed {
 		// The limit is the least that the query's sources can give, so each must be free to offer more.
 		limit *= 2
@@ -167,8 +182,8 @@ func (c *Cursor) ceiling() float64 {
 	return shedding.Rate(min(limit, c.carried.Load())).Fraction()
 }
 
-// Stop ends the cursor without a last marker, and frees its state.
-func (c *Cursor) Stop() {
+// stop ends the cursor without a last marker, and frees its state.
+func (c *Cursor) stop() {
 	c.stopped.Store(true)
 	if f := c.feed.Load(); f != nil {
 		f.changed.Store(true)
@@ -176,34 +191,51 @@ func (c *Cursor) Stop() {
 	}
 }
 
-// begin places a new cursor on its feed.
-func (c *Cursor) begin(f *feed) {
-	c.adopted = true
+func (c *Cursor) nudge() {
+	if f := c.feed.Load(); f != nil {
+		f.nudge()
+	}
+}
+
+// join places a cursor on its feed, if it is not there already.
+func (c *Cursor) join(f *feed) {
+	if c.timeColumn >= 0 {
+		own := c.clock
+		if c.clock = f.clockFor(c.timeColumn); c.clock != nil && own != nil {
+			c.clock.absorb(own)
+		}
+	}
+	if c.adopted {
+		return
+	}
+	// A first cut at once gives the home a position to come back to.
+	c.adopted, c.uncut, c.cutAt = true, f.live, 0
 	c.from = max(c.from, nextSecond(f.through), f.start.From)
 	switch {
-	case c.timeColumn >= 0:
-		c.clock = f.clockFor(c.timeColumn)
-	case c.timeColumn == arrivalTime && f.table.Traits().Paced:
+	case c.timeColumn != arrivalTime:
+	case f.table.Traits().Paced:
 		c.next.since, c.seenUntil = c.from, c.from
-	case c.timeColumn == arrivalTime:
-		c.next.since = now()
+	default:
+		c.next.since = min(now(), f.reader.Through(now()))
 		c.seenUntil = c.next.since
 	}
 }
 
 func (c *Cursor) congested() bool { return c.outlet.full() && !c.stopped.Load() }
 
+func (c *Cursor) overloaded() bool { return shedding.Rate(c.allowed.Load()) < shedding.KeepAll }
+
 // chooseRate fixes the keep rate for one wave.
 // It returns the rate at which the lanes must decode for this cursor.
 func (c *Cursor) chooseRate(f *feed, at batch.Time) shedding.Rate {
-	if c.spec.Options.Exact || !f.live {
+	if c.spec.Options.Exact || !f.live || f.catchUp.active {
 		c.rate, c.next.offer = shedding.KeepAll, shedding.KeepAll
 		return c.rate
 	}
 	if !f.canWait {
 		c.throttle.step(at, c.outlet.flow(at), c.rate.Fraction(), c.spec.Options)
 	}
-	allowed, limit, carried := shedding.Rate(c.allowed.Load()), shedding.Rate(c.limit.Load()), shedding.RateOf(c.throttle.ceiling)
+	allowed, limit, carried := shedding.Rate(c.allowed.Load()), shedding.Rate(c.outlet.limit.Load()), shedding.RateOf(c.throttle.ceiling)
 	c.carried.Store(uint32(carried))
 	c.rate, c.next.offer = min(allowed, limit, carried), min(allowed, carried)
 	switch {
@@ -226,9 +258,7 @@ func (c *Cursor) chooseRate(f *feed, at batch.Time) shedding.Rate {
 func (c *Cursor) instanceFor(l *lane) *instance {
 	table := c.spec.Table
 	switch {
-	case c.stopped.Load(),
-		table.Traits().Paced && l.block.Arrival(0) < c.from,
-		c.spec.Resumed && l.feed.live && l.block.CanWait:
+	case c.stopped.Load(), table.Traits().Paced && l.block.Arrival(0) < c.from:
 		return nil
 	case c.instances[l.index] == nil:
 		c.instances[l.index], _ = newInstance(c) // The first one compiled.

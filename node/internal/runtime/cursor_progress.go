@@ -11,6 +11,9 @@ import (
 // over a second, so that one-second windows need no extra ones.
 const heartbeat = 1200 * batch.Millisecond
 
+// longestUncut bounds what a host has to read again, however rarely the home saves its state.
+const longestUncut = 5 * batch.Second
+
 // dormancy is the silence after which a cursor may be dormant, and then its heartbeat.
 const dormancy = 4 * batch.Second
 
@@ -32,12 +35,15 @@ func (c *Cursor) settle(f *feed, w *wave) {
 	if c.stopped.Load() {
 		return
 	}
+	if c.outlet.fresh.Swap(false) {
+		c.sentAt = 0
+	}
 	// With no other source, nothing waits for a dormant cursor's time to pass.
 	if c.next.idle && between(c.sentAt, w.now) < dormancy && c.sources.Load() == 1 && c.dormant(f, w.now) {
 		return
 	}
 	watermark := c.watermark(f, w)
-	if w.skipped > 0 && w.blocks == 0 {
+	if w.skipped > 0 {
 		c.bookSkipped(w.skipped, watermark)
 	}
 
@@ -50,7 +56,7 @@ func (c *Cursor) settle(f *feed, w *wave) {
 	if watermark > c.next.watermark || flush {
 		c.next.watermark = watermark
 		if err := c.advance(operator.Progress{Watermark: watermark, Now: w.now, Flush: flush}); err != nil {
-			c.finish(err)
+			c.fail(err)
 			return
 		}
 	}
@@ -59,10 +65,34 @@ func (c *Cursor) settle(f *feed, w *wave) {
 		c.next.lag = max(0, between(f.through, w.now))
 	}
 	c.next.canWait, c.next.rate = f.canWait, c.rate
-	due := flush || len(c.next.notes) > 0 || between(c.sentAt, w.now) > heartbeat || c.crossedPane(w)
-	if len(c.output) > 0 || due && !c.outlet.full() {
-		c.send(w.now)
+	// A marker by which the home may act must be a cut, unless nothing has been read since the last.
+	interval := min(c.spec.Options.Checkpoint, longestUncut)
+	weighty := flush || len(c.next.notes) > 0 || c.crossedPane(w) || interval > 0 && c.uncut && between(c.cutAt, w.now) >= interval
+	if len(c.output) == 0 && (!weighty && between(c.sentAt, w.now) <= heartbeat || c.outlet.full()) {
+		return
 	}
+	switch {
+	case interval == 0:
+		c.send(w.now, nil)
+	case len(c.output) > 0 || len(c.next.notes) > 0 || c.uncut && (weighty || c.spec.Fragment.Root.Aggregate == nil):
+		c.cut(f, w)
+	default:
+		// The ledger speaks of rows that are still held here, so it waits for them.
+		held := c.ledger
+		c.ledger = sic.Ledger{}
+		c.send(w.now, nil)
+		c.ledger = held
+	}
+}
+
+// cut sends all that the fragment holds, and a bookmark.
+func (c *Cursor) cut(f *feed, w *wave) {
+	if err := c.advance(operator.Progress{Watermark: c.next.watermark, Now: w.now, Flush: true}); err != nil {
+		c.fail(err)
+		return
+	}
+	c.uncut, c.cutAt = false, w.now
+	c.send(w.now, c.place(f, w))
 }
 
 func (c *Cursor) watermark(f *feed, w *wave) batch.Time {
@@ -98,7 +128,7 @@ func (c *Cursor) book(l *lane) float64 {
 	if in == nil || !in.pushed || c.stopped.Load() {
 		return 0
 	}
-	in.pushed = false
+	in.pushed, c.uncut = false, true
 	counts := &c.next.counts
 	for _, fault := range in.faults[:min(int64(len(in.faults)), max(0, maxFaultNotes-counts.Malformed))] {
 		c.note("skipped a malformed row: " + fault.Error())
@@ -125,7 +155,7 @@ func (c *Cursor) book(l *lane) float64 {
 	seconds := c.work.observe(in.took, in.kept)
 	c.seconds += seconds
 	if c.collect(in); in.err != nil {
-		c.finish(in.err)
+		c.fail(in.err)
 	}
 	return seconds
 }
@@ -143,10 +173,11 @@ func (c *Cursor) timesOf(l *lane) (seen, reach batch.Span) {
 
 // bookSkipped counts rows that were never framed against the time from the last that was.
 func (c *Cursor) bookSkipped(rows int64, until batch.Time) {
-	if c.next.counts.Offered == 0 {
+	if c.next.counts.Offered == 0 && c.spec.Table.input == nil {
 		return
 	}
-	if c.next.counts.Offered += rows; c.seenUntil == batch.MinTime {
+	c.next.counts.Offered, c.uncut = c.next.counts.Offered+rows, true
+	if c.seenUntil == batch.MinTime {
 		return
 	}
 	seen := batch.Span{Start: c.seenUntil, End: max(until, c.seenUntil+1)}
@@ -188,21 +219,24 @@ func (c *Cursor) collect(in *instance) {
 }
 
 // send puts the output on the edge, and a marker after it.
-func (c *Cursor) send(now batch.Time) {
+func (c *Cursor) send(now batch.Time, cut *place) {
 	c.next.cpu = batch.Duration(c.seconds * float64(batch.Second))
-	p := parcel{messages: c.output, marker: c.next, ledger: c.ledger, made: now, expires: batch.MaxTime}
+	p := parcel{messages: c.output, marker: c.next, ledger: c.ledger, made: now, expires: batch.MaxTime, place: cut}
+	p.last = c.next.watermark == batch.MaxTime || c.next.failure != ""
 	// Only raw rows can be shed this late: a partial result holds rows of earlier markers.
 	if sendsRawRows(c.spec.Fragment) && !c.next.canWait && !c.spec.Options.Exact && c.spec.Table.Schema().Live {
 		p.expires = now.Add(c.spec.Options.MaxLag / 2)
 	}
-	c.outlet.send(p)
+	if !c.outlet.send(c, p) || p.last {
+		c.stop()
+	}
 	c.output, c.ledger = nil, sic.Ledger{}
 	c.sentWatermark, c.sentAt = c.next.watermark, now
 	c.next.notes = nil
 }
 
 // end closes all windows because the input has ended, or fails the query with err.
-func (c *Cursor) end(notes []string, err error) {
+func (c *Cursor) end(f *feed, w *wave, notes []string, err error) {
 	defer c.memory.Release()
 	if c.stopped.Load() {
 		return
@@ -211,19 +245,21 @@ func (c *Cursor) end(notes []string, err error) {
 		c.note(note)
 	}
 	if err == nil {
-		err = c.advance(operator.Progress{Watermark: batch.MaxTime, Now: now()})
+		err = c.advance(operator.Progress{Watermark: batch.MaxTime, Now: w.now})
 	}
-	if err == nil {
-		c.next.watermark = batch.MaxTime
+	if err != nil {
+		c.fail(err)
+		return
 	}
-	c.finish(err)
+	var cut *place
+	if c.next.watermark = batch.MaxTime; c.spec.Options.Checkpoint > 0 {
+		cut = c.place(f, w)
+	}
+	c.send(w.now, cut)
 }
 
-// finish sends a last marker.
-func (c *Cursor) finish(failure error) {
-	if failure != nil {
-		c.next.failure = failure.Error()
-	}
-	c.send(now())
-	c.Stop()
+// fail sends a last marker. It is no cut, so a cursor that goes on meets the same failure.
+func (c *Cursor) fail(failure error) {
+	c.next.failure = failure.Error()
+	c.send(now(), nil)
 }

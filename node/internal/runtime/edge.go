@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"encoding/binary"
 	"fmt"
 
 	"github.com/weir-stream/weir/internal/batch"
@@ -15,6 +16,37 @@ const (
 	markerTag
 )
 
+// Its last byte says what it ends, so that a receiver can tell without decoding it.
+const (
+	continued byte = iota // nothing: its parcel goes on
+	whole                 // a parcel
+	wholeCut              // a parcel and a cut, whose bookmark and its length in four bytes come just before
+)
+
+func endCut(message []byte, b Bookmark) []byte {
+	return append(binary.LittleEndian.AppendUint32(append(message, b...), uint32(len(b))), wholeCut)
+}
+
+// splitMessage returns a nil body if the message is malformed.
+func splitMessage(message []byte) (body []byte, b Bookmark, ends bool) {
+	const lengthBytes = 4
+	last := len(message) - 1
+	switch {
+	case last <= 0 || message[last] > wholeCut:
+		return nil, nil, false
+	case message[last] != wholeCut:
+		return message[:last], nil, message[last] == whole
+	case last < lengthBytes:
+		return nil, nil, false
+	}
+	end := last - lengthBytes
+	length := binary.LittleEndian.Uint32(message[end:])
+	if length == 0 || length > maxBookmarkBytes || int(length) >= end {
+		return nil, nil, false
+	}
+	return message[:end-int(length)], message[end-int(length) : end], true
+}
+
 const (
 	// edgeCredit is how many bytes may be on their way or waiting at the receiver.
 	edgeCredit = 2 << 20
@@ -25,7 +57,7 @@ const (
 	messageTarget = 256 << 10
 	maxBatchBytes = 8 << 20
 	// maxInboxBytes is the most that a sender who respects its credit can have sent.
-	maxInboxBytes = edgeCredit + 2*maxBatchBytes
+	maxInboxBytes = edgeCredit + 2*maxBatchBytes + maxBookmarkBytes
 )
 
 // encoder is the last operator of a fragment. Local edges carry bytes too, so
@@ -72,4 +104,6 @@ type Upstream interface {
 	Credit(bytes int)
 	// Limit gives the highest keep rate that is of use to the receiver.
 	Limit(rate shedding.Rate)
+	// Acknowledge says that the receiver has saved all up to a cut.
+	Acknowledge(b Bookmark)
 }

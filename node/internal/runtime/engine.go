@@ -74,21 +74,24 @@ type Table struct {
 	*connector.Table
 	name string
 	seed uint64
+	// input is its log, if it has one.
+	input *connector.Input
 
-	// heads are the feeds that the cursors at the head of live input share. Those
-	// that sample by key need every row decoded, and so are kept apart in the second.
-	heads [2]*feed
+	// shared are the feeds that cursors on live input share, oldest first. There is one
+	// of each kind once all have caught up. Cursors that sample by key need every row
+	// decoded, and so are kept apart in the second kind.
+	shared [2][]*feed
 	// origin is when a paced table's replay began. It begins anew once no feed is open.
 	origin batch.Time
 	feeds  int
 }
 
 // NewTable prepares a table. Nothing is read until a cursor is attached.
-func (e *Engine) NewTable(name string, source *connector.Table) *Table {
+func (e *Engine) NewTable(name string, source *connector.Table, input *connector.Input) *Table {
 	// Each table draws its own sample, so that errors at two sources are independent.
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(e.site + "." + name))
-	return &Table{Table: source, name: name, seed: hash.Sum64()}
+	return &Table{Table: source, name: name, seed: hash.Sum64(), input: input}
 }
 
 // Attach starts cursors. Those given together all see a table's first row, and
@@ -96,50 +99,57 @@ func (e *Engine) NewTable(name string, source *connector.Table) *Table {
 func (e *Engine) Attach(cursors []*Cursor) {
 	type reading struct {
 		table  *Table
+		shared *[]*feed
 		query  QueryKey
 		static bool
+		row    int64
+		detail string
 	}
-	private := map[reading]*feed{}
-	var opened []*feed
+	// Those that go on from a bookmark come first, and keep a paced table's origin.
+	cursors = slices.Concat(
+		slices.DeleteFunc(slices.Clone(cursors), func(c *Cursor) bool { return c.resume == nil }),
+		slices.DeleteFunc(slices.Clone(cursors), func(c *Cursor) bool { return c.resume != nil }))
+	opened := map[reading]*feed{}
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, c := range cursors {
-		table, key := c.spec.Table, reading{c.spec.Table, c.spec.Query, c.spec.Fragment.Scan.Static}
-		shared := table.Traits().Once || table.Schema().Live && !c.spec.Options.Exact
-		f, head := private[key], &table.heads[0]
-		if c.spec.Fragment.Scan.Keyed && !table.Traits().Once {
-			head = &table.heads[1]
+		key := reading{table: c.spec.Table, shared: c.sharedFeeds(), row: -1}
+		if key.shared == nil {
+			key.query, key.static = c.spec.Query, c.spec.Fragment.Scan.Static
 		}
-		if shared {
-			f = *head
+		if c.resume != nil {
+			key.row, key.detail = c.resume.Row, string(c.resume.Detail)
+		}
+		f := opened[key]
+		if c.resume == nil && key.shared != nil && len(*key.shared) > 0 {
+			f = (*key.shared)[0]
 		}
 		if f == nil {
 			f = e.newFeed(c)
-			opened = append(opened, f)
-			if shared {
-				*head = f
-			} else {
-				private[key] = f
-			}
+			opened[key] = f
 		}
 		f.members = append(f.members, c)
 		f.changed.Store(true)
 		c.feed.Store(f)
 		f.nudge()
 	}
-	e.feeds = append(e.feeds, opened...)
 	for _, f := range opened {
 		e.running.Go(f.run)
 	}
 }
 
-// forget takes a feed out of service. The caller holds e.mu.
-func (e *Engine) forget(f *feed) {
-	e.feeds = slices.DeleteFunc(e.feeds, func(other *feed) bool { return other == f })
-	f.table.feeds--
-	if i := slices.Index(f.table.heads[:], f); i >= 0 {
-		f.table.heads[i] = nil
+// sharedFeeds returns the feeds that the cursor may share with other queries, or nil.
+func (c *Cursor) sharedFeeds() *[]*feed {
+	switch table := c.spec.Table; {
+	case table.Traits().Once:
+		return &table.shared[0]
+	case !table.Schema().Live || c.spec.Options.Exact:
+		return nil
+	case c.spec.Fragment.Scan.Keyed:
+		return &table.shared[1]
+	default:
+		return &table.shared[0]
 	}
 }
 

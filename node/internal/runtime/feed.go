@@ -1,8 +1,10 @@
 package runtime
 
 import (
+	"math"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -27,8 +29,10 @@ type feed struct {
 	keyed bool
 	start connector.Start
 	wake  chan struct{}
+	// shared lists this feed among its kind, unless it is one query's own.
+	shared *[]*feed
 
-	// Guarded by engine.mu.
+	// Guarded by engine.mu. reader is also set under stepping.
 	reader  connector.Reader
 	members []*Cursor
 
@@ -41,9 +45,10 @@ type feed struct {
 	arrivals    arrivalRate
 	warnings    warnings
 
-	// The rest belongs to the goroutine in run.
-	cursors []*Cursor
-	lanes   []*lane
+	// stepping guards the rest. Only a feed that is joining this one takes it from run.
+	stepping sync.Mutex
+	cursors  []*Cursor
+	lanes    []*lane
 	// columns says which of the table's columns, and then which hidden ones, are in use.
 	columns []bool
 	clocks  []*eventClock
@@ -54,6 +59,13 @@ type feed struct {
 	backlog  bool
 	through  batch.Time
 	lastRows batch.Time
+	// row is the position of the next row to read.
+	row     int64
+	catchUp catchUp
+	triedAt batch.Time
+	// over says that nothing more will be read, and failure why, if the input did not end.
+	over    bool
+	failure error
 }
 
 // newFeed returns a feed for its first cursor. The caller holds e.mu.
@@ -66,17 +78,43 @@ func (e *Engine) newFeed(first *Cursor) *feed {
 		keyed:    first.spec.Fragment.Scan.Keyed,
 		wake:     make(chan struct{}, 1),
 		clocks:   make([]*eventClock, len(table.Schema().Columns)),
-		canWait:  !table.Traits().Paced,
+		canWait:  !table.Traits().Paced && table.input == nil,
+		shared:   first.sharedFeeds(),
 		through:  batch.MinTime,
 		lastRows: present,
 	}
 	if table.feeds == 0 {
 		table.origin = first.from
 	}
-	table.feeds++
-	f.start = connector.Start{Origin: table.origin, From: max(first.from, table.origin), Wake: f.nudge, Warn: f.warnings.add}
+	if first.resume != nil {
+		f.row = first.resume.Row
+		if origin, paced := table.OriginOf(*first.resume); paced {
+			table.origin = origin
+		}
+	}
+	f.start = connector.Start{
+		Origin: table.origin, From: max(first.from, table.origin), Resume: first.resume, Input: table.input,
+		Wake: f.nudge, Warn: f.warnings.add,
+	}
 	f.behindSince.Store(int64(batch.MaxTime))
+	table.feeds++
+	if e.feeds = append(e.feeds, f); f.shared != nil {
+		*f.shared = append(*f.shared, f)
+	}
 	return f
+}
+
+// retire takes the feed out of service. The caller holds engine.mu and stepping.
+func (f *feed) retire() {
+	is := func(other *feed) bool { return other == f }
+	if f.over = true; !slices.Contains(f.engine.feeds, f) {
+		return
+	}
+	f.engine.feeds = slices.DeleteFunc(f.engine.feeds, is)
+	if f.table.feeds--; f.shared != nil {
+		*f.shared = slices.DeleteFunc(*f.shared, is)
+	}
+	f.nudge()
 }
 
 func (f *feed) nudge() {
@@ -87,6 +125,8 @@ func (f *feed) nudge() {
 }
 
 func (f *feed) run() {
+	f.stepping.Lock()
+	defer f.stepping.Unlock()
 	reader, err := f.table.Open(f.start)
 	if err != nil {
 		f.end(err)
@@ -96,15 +136,18 @@ func (f *feed) run() {
 	f.engine.mu.Lock()
 	f.reader = reader
 	f.engine.mu.Unlock()
+	if f.start.Resume == nil {
+		f.row = reader.Position().Row
+	}
 
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	for f.engine.ctx.Err() == nil && f.adopt() {
-		pause, ended, err := f.step()
-		if ended || err != nil {
-			f.end(err)
-			return
+	for f.engine.ctx.Err() == nil && !f.over && f.adopt() {
+		pause := f.step(math.MaxInt64)
+		if f.over || f.rejoin() {
+			break
 		}
+		f.stepping.Unlock()
 		if pause > 0 {
 			// Ticks are aligned, so that feeds wake together and just after a second ends.
 			timer.Reset(pause - time.Duration(time.Now().UnixNano())%pause + time.Millisecond)
@@ -114,7 +157,12 @@ func (f *feed) run() {
 			case <-f.engine.ctx.Done():
 			}
 		}
+		f.stepping.Lock()
 	}
+	if f.over {
+		f.end(f.failure)
+	}
+	f.over = true
 }
 
 // adopt takes in new cursors and lets go of stopped ones. With none left, it
@@ -133,7 +181,7 @@ func (f *feed) adopt() bool {
 		return stopped
 	})
 	if len(f.members) == 0 {
-		f.engine.forget(f)
+		f.retire()
 		return false
 	}
 	f.cursors = slices.Clone(f.members)
@@ -144,9 +192,7 @@ func (f *feed) adopt() bool {
 		for _, column := range c.columns {
 			f.columns[column] = true
 		}
-		if !c.adopted {
-			c.begin(f)
-		}
+		c.join(f)
 	}
 	for column := range f.clocks {
 		if !slices.ContainsFunc(f.cursors, func(c *Cursor) bool { return c.timeColumn == column }) {
@@ -172,12 +218,12 @@ func (f *feed) clockFor(column int) *eventClock {
 // end retires the feed and ends its cursors, with err if the input failed.
 func (f *feed) end(err error) {
 	f.engine.mu.Lock()
-	f.engine.forget(f)
+	f.retire()
 	members := f.members
 	f.engine.mu.Unlock()
-	notes := f.warnings.take()
+	notes, w := f.warnings.take(), &wave{now: now()}
 	for _, c := range members {
-		c.end(notes, err)
+		c.end(f, w, notes, err)
 	}
 }
 
@@ -192,24 +238,33 @@ func (f *feed) urgency() urgency {
 	}
 }
 
-// step reads one wave of blocks, or only lets time pass, and returns how long to pause.
-func (f *feed) step() (pause time.Duration, ended bool, err error) {
+// step reads one wave of blocks, short of the row until, or only lets time pass.
+// It returns how long to pause.
+func (f *feed) step(until int64) (pause time.Duration) {
+	if f.live && !f.cursors[0].spec.Options.Exact {
+		f.judgeBacklog(now())
+	}
 	urgency := f.urgency()
 	if urgency != sheddable && slices.ContainsFunc(f.cursors, (*Cursor).congested) {
 		f.settle(&wave{now: now(), held: true})
-		return idleTick, false, nil
+		return idleTick
 	}
 	if urgency == sheddable && f.through != batch.MinTime {
 		f.behindSince.Store(int64(f.through))
 	}
 	f.engine.budget.admit(f.engine.ctx, urgency)
 
-	w := &wave{now: now()}
-	if urgency == sheddable && between(f.reader.Through(w.now), w.now) > f.maxLag/4*3 {
+	w := &wave{now: now(), until: until}
+	if urgency == sheddable {
+		f.judgeBacklog(w.now)
+	}
+	if urgency == sheddable && !f.canWait && between(f.reader.Through(w.now), w.now) > f.maxLag/4*3 {
 		// Sampling has not kept up, and results would be late.
-		if w.skipped, err = f.reader.Skip(w.now.Add(-f.maxLag / 4)); err != nil {
-			return 0, false, err
+		if w.skipped, f.failure = f.reader.Skip(w.now.Add(-f.maxLag / 4)); f.failure != nil {
+			f.over = true
+			return 0
 		}
+		f.row += w.skipped
 	}
 	f.read(w)
 	f.through = f.reader.Through(w.now)
@@ -221,14 +276,15 @@ func (f *feed) step() (pause time.Duration, ended bool, err error) {
 	}
 	switch {
 	case w.err != nil || w.status == connector.Ended:
-		return 0, true, w.err
+		f.over, f.failure = true, w.err
+		return 0
 	case f.backlog:
-		return 0, false, nil
+		return 0
 	case f.table.Traits().Paced || between(f.lastRows, w.now) < 2*batch.Second:
-		return busyTick, false, nil
+		return busyTick
 	case slices.ContainsFunc(f.cursors, func(c *Cursor) bool { return !c.dormant(f, w.now) }):
-		return idleTick, false, nil
+		return idleTick
 	default:
-		return dormantTick, false, nil
+		return dormantTick
 	}
 }

@@ -33,7 +33,7 @@ func sendsRawRows(f plan.Fragment) bool { return f.Root.Aggregate == nil && !f.S
 
 // enlist shows a query to the controller, if its home is a place to shed.
 func (e *Engine) enlist(q *Query) (leave func()) {
-	if q.spec.Plan.Options.Exact || !slices.ContainsFunc(q.spec.Plan.Fragments, sendsRawRows) {
+	if q.plan.Options.Exact || !slices.ContainsFunc(q.plan.Fragments, sendsRawRows) {
 		return func() {}
 	}
 	e.mu.Lock()
@@ -49,7 +49,7 @@ func (e *Engine) enlist(q *Query) (leave func()) {
 // sheddable reports whether the inlet is now a shed point. The caller holds query.mu.
 func (in *Inlet) sheddable() bool {
 	return in.link == connected && in.source.Live && !in.over() && !in.latest.canWait && in.latest.offer > 0 &&
-		sendsRawRows(in.query.spec.Plan.Fragments[in.source.Fragment])
+		sendsRawRows(in.query.plan.Fragments[in.source.Fragment])
 }
 
 // observeIntake adds a query's inlets to a round, as a query of their own, and to inlets.
@@ -87,7 +87,7 @@ func (q *Query) observeIntake(r *shedding.Round, inlets []*Inlet) []*Inlet {
 		point.Ceiling = min(1, 2*in.latest.offer.Fraction())
 		r.Points = append(r.Points, point)
 	}
-	options := q.spec.Plan.Options
+	options := q.plan.Options
 	r.Tables = append(r.Tables, shedding.Table{})
 	r.Queries = append(r.Queries, shedding.Query{Weight: options.Weight, MinSIC: options.MinSIC, Age: math.Inf(1)})
 	return inlets

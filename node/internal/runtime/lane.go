@@ -25,6 +25,8 @@ type lane struct {
 	sampler shedding.Sampler
 
 	block connector.Block
+	// skipped counts the rows that were passed over just before the block.
+	skipped int64
 	// vectors holds the rows that any cursor keeps; it is nil for columns not in use.
 	vectors  []*batch.Vector
 	rows     int
@@ -68,7 +70,7 @@ func (l *lane) work(w *wave) {
 		l.rank(w.most)
 		l.took += time.Since(began)
 		l.push()
-		w.booking.take(turn, func() { l.feed.book(w, l, turn) })
+		w.booking.take(turn, func() { l.feed.book(w, l) })
 	}
 }
 

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// markerRoom is enough for most markers.
-	markerRoom = 128
+	// markerRoom is enough for most markers and their bookmarks.
+	markerRoom = 256
 	// maxNotes bounds the warnings of one source, and maxFaultNotes those about
 	// malformed rows, which are only counted from then on.
 	maxNotes      = 16
@@ -25,6 +25,35 @@ type Counts struct {
 	Ahead int64
 }
 
+func (c *Counts) add(other Counts) {
+	c.Offered += other.Offered
+	c.Kept += other.Kept
+	c.Late += other.Late
+	c.Malformed += other.Malformed
+	c.Ahead += other.Ahead
+}
+
+func (c *Counts) append(to []byte) []byte {
+	for _, n := range [...]int64{c.Offered, c.Kept, c.Late, c.Malformed, c.Ahead} {
+		to = wire.AppendUint(to, uint64(n))
+	}
+	return to
+}
+
+func readCounts(r *wire.Reader) Counts {
+	return Counts{Offered: readCount(r), Kept: readCount(r), Late: readCount(r), Malformed: readCount(r), Ahead: readCount(r)}
+}
+
+func readCount(r *wire.Reader) int64 {
+	const most = 1 << 60
+	n := r.Uint()
+	if n > most {
+		r.Fail()
+		return 0
+	}
+	return int64(n)
+}
+
 // cause is why a source sheds. Its numbers are part of the wire format.
 type cause uint8
 
@@ -37,6 +66,8 @@ const (
 // marker follows the rows that it speaks of. On the wire, the source's new
 // ledger entries follow it.
 type marker struct {
+	// lineage changes when a source starts afresh, and so may have passed over rows.
+	lineage   uint64
 	watermark batch.Time
 	// since is the earliest time that the cursor covers, or MaxTime until it knows.
 	since batch.Time
@@ -50,25 +81,24 @@ type marker struct {
 	cause cause
 	// rate is the keep rate, and offer what it would be without the home's limit.
 	rate, offer shedding.Rate
-	// counts and cpu are totals since the cursor began.
+	// counts and cpu are totals since the lineage began.
 	counts Counts
 	cpu    batch.Duration
-	notes  []string
+	// resent and reread are as in Outlet.
+	resent, reread int64
+	notes          []string
 	// failure, if set, ends the query.
 	failure string
 }
 
 func (m *marker) append(to []byte) []byte {
-	to = append(to, markerTag)
+	to = wire.AppendUint(append(to, markerTag), m.lineage)
 	to = wire.AppendInt(wire.AppendInt(to, int64(m.watermark)), int64(m.since))
 	to = append(wire.AppendBool(wire.AppendBool(to, m.idle), m.canWait), byte(m.cause))
-	for _, n := range [...]int64{
-		int64(m.lag), int64(m.rate), int64(m.offer), int64(m.cpu),
-		m.counts.Offered, m.counts.Kept, m.counts.Late, m.counts.Malformed, m.counts.Ahead,
-	} {
+	for _, n := range [...]int64{int64(m.lag), int64(m.rate), int64(m.offer), int64(m.cpu), m.resent, m.reread} {
 		to = wire.AppendUint(to, uint64(n))
 	}
-	to = wire.AppendUint(to, uint64(len(m.notes)))
+	to = wire.AppendUint(m.counts.append(to), uint64(len(m.notes)))
 	for _, note := range m.notes {
 		to = wire.AppendText(to, clip(note))
 	}
@@ -76,15 +106,9 @@ func (m *marker) append(to []byte) []byte {
 }
 
 func readMarker(r *wire.Reader) marker {
-	count := func() int64 {
-		const most = 1 << 60
-		n := r.Uint()
-		if n > most {
-			r.Fail()
-		}
-		return int64(n)
-	}
+	count := func() int64 { return readCount(r) }
 	m := marker{
+		lineage:   r.Uint(),
 		watermark: batch.Time(r.Int()),
 		since:     batch.Time(r.Int()),
 		idle:      r.Bool(),
@@ -94,7 +118,9 @@ func readMarker(r *wire.Reader) marker {
 		rate:      shedding.Rate(min(count(), int64(shedding.KeepAll))),
 		offer:     shedding.Rate(min(count(), int64(shedding.KeepAll))),
 		cpu:       batch.Duration(count()),
-		counts:    Counts{Offered: count(), Kept: count(), Late: count(), Malformed: count(), Ahead: count()},
+		resent:    count(),
+		reread:    count(),
+		counts:    readCounts(r),
 	}
 	notes := r.Count()
 	if notes > maxNotes || m.counts.Kept > m.counts.Offered {

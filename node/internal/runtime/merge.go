@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"encoding/json"
 	"math"
 	"slices"
@@ -49,8 +50,8 @@ type passing struct{ watermark, at batch.Time }
 
 func newMerge(q *Query) (*merge, error) {
 	m := &merge{query: q, closed: batch.MinTime, lead: batch.MinTime, overdue: batch.MinTime, flushAt: batch.MaxTime}
-	m.env = operator.Env{Memory: q.memory, Cover: m.cover}
-	inputs, types, err := query.CompileHome(q.spec.Plan, &m.env, m)
+	m.env = operator.Env{Memory: q.memory, Cover: m.cover, Durable: q.durable()}
+	inputs, types, err := query.CompileHome(q.plan, &m.env, m)
 	if err != nil {
 		return nil, err
 	}
@@ -106,23 +107,23 @@ func (m *merge) advance(present batch.Time) (deadline batch.Time, gaveUp bool, e
 	m.close(slices.Min(m.advanced))
 
 	if len(m.passings) > 0 {
-		deadline = min(deadline, m.passings[0].at.Add(m.query.spec.Plan.Options.Wait))
+		deadline = min(deadline, m.passings[0].at.Add(m.query.plan.Options.Wait))
 	}
 	return min(deadline, m.flushAt), gaveUp, nil
 }
 
 // giveUp stops waiting for sources that have had no edge for too long.
 func (m *merge) giveUp(present batch.Time) (deadline batch.Time, gaveUp bool) {
-	options := m.query.spec.Plan.Options
+	options := m.query.plan.Options
 	deadline = batch.MaxTime
 	for _, in := range m.inlets {
 		limit := in.heardAt.Add(options.Wait)
 		switch {
 		case in.link != pending && (in.link != lost || in.source.Live):
-		case present < limit && (in.link == pending || options.WaitSet):
+		case present < limit:
 			deadline = min(deadline, limit)
 		case in.link == pending:
-			in.relink(event{at: in.heardAt, link: lost, reason: in.source.Site + " is unreachable"})
+			in.relink(event{at: in.heardAt, link: lost, reason: cmp.Or(in.reason, in.source.Site+" is unreachable")})
 			gaveUp = true
 		default:
 			in.relink(event{at: present, link: abandoned, reason: in.reason})
@@ -155,7 +156,7 @@ func (m *merge) followLead(present batch.Time) {
 		}
 	}
 	for _, p := range m.passings {
-		if between(p.at, present) < m.query.spec.Plan.Options.Wait {
+		if between(p.at, present) < m.query.plan.Options.Wait {
 			break
 		}
 		if m.overdue = p.watermark; p.watermark > m.closed {
@@ -166,13 +167,13 @@ func (m *merge) followLead(present batch.Time) {
 
 // allowedBy returns how far one source lets its input advance.
 func (m *merge) allowedBy(in *Inlet) batch.Time {
-	options, reached := m.query.spec.Plan.Options, in.latest.watermark
+	options, reached := m.query.plan.Options, in.latest.watermark
 	switch {
 	case in.over():
 		return batch.MaxTime
-	case in.link == retired, in.link == lost && !options.WaitSet:
+	case in.link == retired, in.link == lost && in.source.Live && !options.WaitSet:
 		return max(reached, m.lead)
-	case in.link == connected && !in.latest.idle && (in.latest.canWait || options.Exact):
+	case in.link == connected && !in.latest.idle && (in.latest.canWait || options.Exact), in.link != connected && !in.source.Live:
 		// It is behind but will lose nothing, so it is waited for.
 		return reached
 	default:

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -10,6 +11,8 @@ import (
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/operator"
 	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/internal/shard"
+	"github.com/weir-stream/weir/internal/wire"
 )
 
 // stopPatience is how long Stop waits for an output that does not answer.
@@ -23,10 +26,13 @@ type Output interface {
 	Flush() error
 }
 
-// QuerySpec describes the part of a query that runs at its home.
+// QuerySpec says where a query's results and checkpoints go.
 type QuerySpec struct {
-	Plan   *plan.Query
 	Output Output
+	// Shard takes the checkpoints of a durable query. Stage moves the results that
+	// Output has been given into one, and publish is called when that is safe.
+	Shard shard.Shard
+	Stage func(into *shard.Batch) (publish func())
 	// Warn takes a source's warnings.
 	Warn func(site, message string)
 	// Done is called last, with the cause if the query failed, and
@@ -37,6 +43,7 @@ type QuerySpec struct {
 // Query merges the edges from a query's sources and writes its results.
 type Query struct {
 	engine  *Engine
+	plan    *plan.Query
 	spec    QuerySpec
 	memory  *operator.Memory
 	wake    chan struct{}
@@ -57,6 +64,7 @@ type Query struct {
 	lag    batch.Duration
 	// writingSince is when the Write or Flush now in progress began, or 0.
 	writingSince batch.Time
+	checkpoints  CheckpointStatus
 
 	// The rest belongs to the goroutine in run.
 	known   []*Inlet
@@ -65,29 +73,60 @@ type Query struct {
 	// writing is the time that this pass has spent in Write, which may be waiting.
 	writing time.Duration
 	pace    pace
+	// live says that some source may never end.
+	live  bool
+	saver saver
+	// ending is set if a checkpoint says that the query has ended.
+	ending *ending
 }
 
-// NewQuery compiles a query. It does nothing until Start.
-func (e *Engine) NewQuery(spec QuerySpec) (*Query, error) {
+// NewQuery compiles a query, which is durable unless its checkpoint interval is 0.
+// It does nothing until Start.
+func (e *Engine) NewQuery(p *plan.Query) (*Query, error) {
 	q := &Query{
 		engine:  e,
-		spec:    spec,
+		plan:    p,
 		memory:  operator.NewMemory(e.queryBytes, e.memory),
 		wake:    make(chan struct{}, 1),
 		stopped: make(chan struct{}),
 		state:   Starting,
 	}
-	first, err := newMerge(q)
-	if err != nil {
+	q.saver.query = q
+	if _, err := q.mergeAt(0); err != nil {
 		return nil, err
 	}
-	q.merges = []*merge{first}
 	q.ctx, q.cancel = context.WithCancel(context.Background())
 	return q, nil
 }
 
+func (q *Query) durable() bool { return q.plan.Options.Checkpoint > 0 }
+
+// mergeAt returns a merge, which it compiles if that is the next one.
+func (q *Query) mergeAt(i int) (*merge, error) {
+	for len(q.merges) <= i {
+		if len(q.merges) > 0 && !q.plan.PerSource {
+			return nil, wire.ErrMalformed
+		}
+		m, err := newMerge(q)
+		if err != nil {
+			return nil, err
+		}
+		q.merges = append(q.merges, m)
+	}
+	return q.merges[i], nil
+}
+
+// Discard frees a query that was never started.
+func (q *Query) Discard() {
+	q.cancel()
+	q.memory.Release()
+}
+
 // Start runs the query, on the inlets that it has and any added later.
-func (q *Query) Start() {
+func (q *Query) Start(spec QuerySpec) {
+	q.mu.Lock()
+	q.spec, q.saver.savedAt = spec, now()
+	q.mu.Unlock()
 	go func() {
 		defer close(q.stopped)
 		leave := q.engine.enlist(q)
@@ -100,7 +139,7 @@ func (q *Query) Start() {
 			q.state = Failed
 		}
 		for _, in := range q.inlets {
-			in.inbox, in.merge = nil, nil
+			in.inbox, in.parts, in.merge = nil, nil, nil
 		}
 		q.mu.Unlock()
 		q.spec.Done(err)
@@ -129,6 +168,11 @@ func (q *Query) nudge() {
 
 func (q *Query) run() (err error) {
 	defer catch(&err)
+	if q.ending != nil && q.ending.failure != "" {
+		return errors.New(q.ending.failure)
+	} else if q.ending != nil {
+		return nil
+	}
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
 	for {
@@ -142,9 +186,15 @@ func (q *Query) run() (err error) {
 		if flushErr := q.flush(); flushErr != nil && (err == nil || errors.Is(err, operator.ErrEnough)) {
 			err = flushErr
 		}
+		_, atSource := errors.AsType[sourceFailure](err)
 		switch {
+		case errors.Is(err, operator.ErrEnough) && q.durable():
+			return q.saver.finish(&ending{})
 		case errors.Is(err, operator.ErrEnough):
 			return nil
+		case atSource && q.saver.staged > 0:
+			// The rows before the fault are results too. With none, a restart may yet get past it.
+			return cmp.Or(q.saver.finish(&ending{err.Error()}), err)
 		case err != nil:
 			return err
 		case deadline != batch.MaxTime:
@@ -181,6 +231,13 @@ func (q *Query) drain() (deadline batch.Time, err error) {
 		if q.writing = 0; ended {
 			return 0, operator.ErrEnough
 		}
+		if q.durable() {
+			next, err := q.saver.step(now(), busy)
+			if err != nil {
+				return 0, err
+			}
+			deadline = min(deadline, next)
+		}
 	}
 	return deadline, nil
 }
@@ -188,18 +245,18 @@ func (q *Query) drain() (deadline batch.Time, err error) {
 // adopt gives each new inlet to a merge.
 func (q *Query) adopt() error {
 	q.mu.Lock()
-	added := q.inlets[len(q.known):]
+	first := len(q.known)
 	q.known = q.inlets
 	q.mu.Unlock()
-	for _, in := range added {
+	for i, in := range q.known[first:] {
 		m := q.merges[0]
-		if q.spec.Plan.PerSource && len(m.inlets) > 0 {
+		if q.plan.PerSource {
 			var err error
-			if m, err = newMerge(q); err != nil {
+			if m, err = q.mergeAt(first + i); err != nil {
 				return err
 			}
-			q.merges = append(q.merges, m)
 		}
+		in.heardAt, q.live = now(), q.live || in.source.Live
 		in.merge, m.inlets = m, append(m.inlets, in)
 		q.pace.add(in)
 	}
@@ -207,7 +264,7 @@ func (q *Query) adopt() error {
 }
 
 func (q *Query) takeOneEach() (took bool, err error) {
-	if !q.spec.Plan.PerSource {
+	if !q.plan.PerSource {
 		q.pace.survey(q.known)
 	}
 	for _, in := range q.known {
@@ -225,7 +282,9 @@ func (q *Query) takeOneEach() (took bool, err error) {
 }
 
 func (q *Query) write(b *batch.Batch, lag batch.Duration) error {
-	q.written = true
+	if q.written = true; q.durable() {
+		q.saver.stage(b)
+	}
 	q.mu.Lock()
 	q.lag, q.writingSince = lag, now()
 	q.mu.Unlock()

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,8 +31,9 @@ type Status struct {
 	SIC   float64
 	Lag   batch.Duration
 	// Reason says why SIC is below 1, rows were left out, or the query failed.
-	Reason  string
-	Sources []SourceStatus
+	Reason      string
+	Sources     []SourceStatus
+	Checkpoints CheckpointStatus
 }
 
 // SourceStatus says how one of a query's sources is doing.
@@ -42,6 +44,9 @@ type SourceStatus struct {
 	Missed int64
 	// SIC and Cores cover the last ten seconds.
 	SIC, Cores float64
+	// Resent counts the edges that began with output which the host had kept, and
+	// Reread those for which it had to read the table again.
+	Resent, Reread int64
 }
 
 // sample is a source's totals at one time.
@@ -54,10 +59,10 @@ type sample struct {
 // history holds a sample for about each of the last ten seconds.
 type history struct{ samples []sample }
 
-func (h *history) record(at batch.Time, m marker) {
+func (h *history) record(at batch.Time, before, m marker) {
 	const spacing = 900 * batch.Millisecond
 	if len(h.samples) == 0 {
-		h.samples = append(h.samples, sample{at: at.Add(-spacing)})
+		h.samples = append(h.samples, sample{at.Add(-spacing), before.counts.Offered, before.counts.Kept, cmp.Or(before.cpu, m.cpu)})
 	}
 	if between(h.samples[len(h.samples)-1].at, at) >= spacing {
 		h.samples = append(h.samples, sample{at, m.counts.Offered, m.counts.Kept, m.cpu})
@@ -71,15 +76,20 @@ func (h *history) record(at batch.Time, m marker) {
 func (q *Query) Status() Status {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	s := Status{State: q.state, Lag: q.lag}
+	s := Status{State: q.state, Lag: q.lag, Checkpoints: q.checkpoints}
 	var reasons []string
 	give := func(reason string) {
 		if reason != "" && !slices.Contains(reasons, reason) {
 			reasons = append(reasons, reason)
 		}
 	}
-	if q.writingSince != 0 && between(q.writingSince, now()) > q.spec.Plan.Options.MaxLag {
+	if q.writingSince != 0 && between(q.writingSince, now()) > q.plan.Options.MaxLag {
 		give("its sink is not taking results")
+	}
+	if q.spec.Shard != nil && q.state == Running {
+		if trouble := q.spec.Shard.Trouble(); trouble != nil {
+			give("results wait for a checkpoint: " + trouble.Error())
+		}
 	}
 	var total SourceStatus
 	counted := 0
@@ -97,7 +107,7 @@ func (q *Query) Status() Status {
 	if s.SIC = roundShare(s.SIC / float64(max(1, counted))); counted == 0 {
 		give("no site shares its tables any more")
 	}
-	if least := q.spec.Plan.Options.MinSIC; s.SIC < least*0.98 {
+	if least := q.plan.Options.MinSIC; s.SIC < least*0.98 {
 		give(fmt.Sprintf("min_sic of %g cannot be met", least))
 	}
 	for _, oddity := range total.Oddities() {
@@ -133,7 +143,7 @@ func (s SourceStatus) Oddities() []string {
 func (in *Inlet) status() SourceStatus {
 	s := SourceStatus{Site: in.source.Site, Table: in.scan.Table, Counts: in.earlier, Missed: in.missed, SIC: 1}
 	s.add(in.latest.counts)
-	s.Late += in.late
+	s.Late, s.Resent, s.Reread = s.Late+in.late, in.latest.resent, in.latest.reread
 	if in.link != connected && in.link != pending {
 		s.SIC = 0
 	}
@@ -160,7 +170,7 @@ func (in *Inlet) explain(s SourceStatus) string {
 	switch {
 	case in.reason != "":
 		return in.reason
-	case in.query.spec.Plan.Options.Exact && in.latest.lag > in.query.spec.Plan.Options.MaxLag && !in.over():
+	case in.query.plan.Options.Exact && in.latest.lag > in.query.plan.Options.MaxLag && !in.over():
 		return fmt.Sprintf("%s is %.0f s behind, since shedding is off", s.Site, in.latest.lag.Seconds())
 	case s.SIC == 1:
 		return ""

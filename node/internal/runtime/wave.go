@@ -1,6 +1,8 @@
 package runtime
 
 import (
+	"fmt"
+	"math"
 	"sync"
 
 	"github.com/weir-stream/weir/internal/batch"
@@ -21,7 +23,9 @@ type wave struct {
 	now batch.Time
 	// most is the highest keep rate that must be decoded.
 	most shedding.Rate
-	// skipped counts the rows that were passed over before its blocks.
+	// until is the row before which it stops.
+	until int64
+	// skipped counts the rows that were passed over and are not yet booked.
 	skipped int64
 	// held says that nothing was read because an edge is full.
 	held bool
@@ -31,6 +35,10 @@ type wave struct {
 	blocks, limit int
 	status        connector.Status
 	err           error
+	// second is the one in which the first block arrived.
+	second batch.Time
+	// position is where the reader stands after the wave, once a cursor has asked.
+	position *connector.Position
 
 	timing, booking turns
 	// rows were booked, and took these seconds.
@@ -87,31 +95,49 @@ func (f *feed) read(w *wave) {
 func (f *feed) next(w *wave, l *lane) (turn int, found bool) {
 	w.reading.Lock()
 	defer w.reading.Unlock()
-	if w.blocks == w.limit || w.status != connector.Framed || w.err != nil {
+	if w.blocks == w.limit || w.status != connector.Framed || w.err != nil || f.row >= w.until {
 		return 0, false
 	}
-	if !f.keyed {
+	if w.blocks > 0 && !f.canWait && f.table.Traits().Paced && f.reader.Through(w.now).Floor(batch.Second) > w.second {
+		// A cut here finds the next second's panes empty, and need not send them twice.
+		return 0, false
+	}
+	if l.block.Stretch, l.block.Most = 1, int(min(w.until-f.row, math.MaxInt32)); !f.keyed {
 		// Half a batch is expected to be drawn, so that chance never overfills one.
 		l.block.Stretch = int(shedding.KeepAll / 2 / max(w.most, 1))
 	}
 	if w.status, w.err = f.reader.Next(w.now, &l.block); w.status != connector.Framed || w.err != nil {
 		return 0, false
 	}
-	f.canWait, f.lastRows = l.block.CanWait, w.now
+	if lost := l.block.First - f.row; lost > 0 {
+		f.warnings.add(fmt.Sprintf("%s no longer held %d rows by the time they could be read, so they count as shed", f.table.name, lost))
+		w.skipped += lost
+	}
+	l.block.CanWait = l.block.CanWait || f.catchUp.active
+	l.skipped, w.skipped, w.second = w.skipped, 0, l.block.Arrival(0).Floor(batch.Second)
+	f.row, f.canWait, f.lastRows = l.block.First+int64(l.block.Rows), l.block.CanWait, w.now
 	w.blocks++
 	return w.blocks - 1, true
 }
 
+// positionAfter returns where the reader stands once a wave has been read.
+func (f *feed) positionAfter(w *wave) connector.Position {
+	if w.position == nil {
+		w.position = new(f.reader.Position())
+	}
+	return *w.position
+}
+
 // book counts a block that a lane has taken through all cursors.
-func (f *feed) book(w *wave, l *lane, turn int) {
-	w.rows += int64(l.block.Rows)
+func (f *feed) book(w *wave, l *lane) {
+	w.rows += int64(l.block.Rows) + l.skipped
 	if !f.keyed || l.block.CanWait {
 		w.seconds += f.decoding.observe(l.took, l.rows)
 	}
 	for _, c := range f.cursors {
-		if turn == 0 && w.skipped > 0 {
+		if l.skipped > 0 {
 			seen, _ := c.timesOf(l)
-			c.bookSkipped(w.skipped, seen.Start)
+			c.bookSkipped(l.skipped, seen.Start)
 		}
 		w.seconds += c.book(l)
 	}
