@@ -186,7 +186,7 @@ func (in *Inlet) post(e event) error {
 		return nil
 	}
 	// Each lost edge may leave its credit's worth behind, if the output is stuck.
-	if e.message != nil && in.inboxBytes > maxInboxBytes {
+	if e.message != nil && in.inboxBytes > maxInboxBytes && in.source.Site != q.engine.site {
 		return errors.New("an edge went past its credit")
 	}
 	in.inbox, in.inboxBytes = append(in.inbox, e), in.inboxBytes+e.size

@@ -1,18 +1,33 @@
 package site
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"strconv"
+	"time"
 
+	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/node/internal/connector"
-	"github.com/weir-stream/weir/node/internal/runtime"
+	"github.com/weir-stream/weir/node/internal/replica"
 	"github.com/weir-stream/weir/query"
 	"github.com/weir-stream/weir/storage"
 )
 
 // recordVersion is the version of a stored definition.
-const recordVersion = 1
+const recordVersion = 2
+
+// What the catalog holds besides definitions.
+const (
+	// editionKind has one entry, which rises with each deployment.
+	editionKind storage.Kind = "site/edition"
+	editionName              = "latest"
+	// failureKind has an entry, under its unit's name, for each query that has failed.
+	failureKind storage.Kind = "site/failure"
+)
 
 // record is a definition as the catalog holds it.
 type record struct {
@@ -20,97 +35,104 @@ type record struct {
 	Name    string  `json:"name"`
 	SQL     string  `json:"sql"`
 	Planned planned `json:"planned,omitzero"`
-	// Finished marks a query that has written all of its sink, which running it again could only harm.
-	Finished bool `json:"finished,omitempty"`
+	// Inferred are a table's columns, if it declares none.
+	Inferred []batch.Column `json:"inferred,omitempty"`
+	identity
 }
 
-func (d *definition) stored(finished bool) (storage.Change, error) {
-	value, err := json.Marshal(record{Version: recordVersion, Name: d.name, SQL: d.sql, Planned: d.planned, Finished: finished})
-	return storage.Change{Entry: storage.Entry{Kind: storage.Kind(d.kind), Name: fold(d.name), Value: value}}, err
+func entry(kind storage.Kind, name string, value []byte) storage.Entry {
+	return storage.Entry{Kind: kind, Name: name, Value: value}
 }
 
-// recordFinished notes in the catalog the queries that have completed their sinks.
-func (s *Site) recordFinished(ctx context.Context) {
-	// Rounds must not wait for a deployment; the next one will do.
-	if s.config.Catalog == nil || !s.deploying.TryLock() {
-		return
+func (d *definition) encode() (err error) {
+	r := record{Version: recordVersion, Name: d.name, SQL: d.sql, Planned: d.planned, identity: d.identity}
+	if d.table != nil && d.table.Inferred() {
+		r.Inferred = d.table.Schema().Columns
 	}
-	defer s.deploying.Unlock()
+	d.stored, err = json.Marshal(r)
+	return err
+}
+
+func editionEntry(edition uint64) storage.Entry {
+	return entry(editionKind, editionName, strconv.AppendUint(nil, edition, 10))
+}
+
+// store makes the catalog hold a draft's definitions, unless another deployment has come between.
+func (s *Site) store(ctx context.Context, d *draft) error {
+	// An edition follows the clock, so that a site which is restored from a backup still moves on.
+	edition := max(d.edition+1, uint64(max(0, time.Now().UnixMilli())))
 	var changes []storage.Change
-	s.mu.Lock()
-	for _, q := range s.completed {
-		if change, err := q.stored(true); err == nil && s.defined.get(queryKind, q.name) == q {
-			changes = append(changes, change)
+	var placed []replica.Unit
+	for key, old := range d.before {
+		def := d.defined[key]
+		if def == nil {
+			changes = append(changes, storage.Change{Entry: entry(storage.Kind(key.kind), key.name, nil), Delete: true})
+		}
+		if old.ID != 0 && (def == nil || def.ID != old.ID) {
+			changes = append(changes, replica.Remove(old.unit()), storage.Change{Entry: entry(failureKind, old.unit(), nil), Delete: true})
 		}
 	}
-	s.completed = nil
-	s.mu.Unlock()
-	if err := s.config.Catalog.Apply(ctx, changes...); err != nil {
-		s.config.Log.Warn("finished queries will run again after a restart", "error", err)
-	}
-}
-
-// store makes the catalog go from one set of definitions to another.
-func (s *Site) store(ctx context.Context, before, after definitions) error {
-	var changes []storage.Change
-	for key := range before {
-		if after[key] == nil {
-			changes = append(changes, storage.Change{Entry: storage.Entry{Kind: storage.Kind(key.kind), Name: key.name}, Delete: true})
-		}
-	}
-	for key, def := range after {
-		if before[key] == def {
+	for key, def := range d.defined {
+		old := d.before[key]
+		if old == def {
 			continue
 		}
-		change, err := def.stored(false)
-		if err != nil {
+		def.Edition = edition
+		if err := def.encode(); err != nil {
 			return err
 		}
-		changes = append(changes, change)
+		changes = append(changes, storage.Change{Entry: entry(storage.Kind(key.kind), key.name, def.stored)})
+		if def.ID != 0 && (old == nil || old.ID != def.ID) {
+			placed = append(placed, replica.Unit{Name: def.unit(), Prefer: def.Node, Hot: def.plan != nil && def.plan.Replicas > 1})
+		}
 	}
 	if len(changes) == 0 {
 		return nil
 	}
+	s.setDraft(ctx, d)
 	ctx, span := s.config.Tracer.Start(ctx, "store in catalog")
 	defer span.End()
-	return s.config.Catalog.Apply(ctx, changes...)
+	unchanged := storage.Change{Entry: editionEntry(d.edition), Check: true, Delete: d.edition == 0}
+	changes = append([]storage.Change{unchanged, {Entry: editionEntry(edition)}}, changes...)
+	if err := s.config.Catalog.Apply(ctx, append(changes, s.config.Keeper.Place(placed...)...)...); err != nil {
+		return err
+	}
+	d.edition = edition
+	return nil
 }
 
-// restore defines and starts what the catalog holds. A definition that no longer
-// works, say because its file has gone, is kept and reported, and stops no other.
-func (s *Site) restore(ctx context.Context) error {
-	if s.config.Catalog == nil {
-		return nil
-	}
-	defined := definitions{}
-	for _, k := range []kind{tableKind, viewKind, queryKind} {
-		for _, entry := range s.config.Catalog.List(storage.Kind(k)) {
-			var r record
-			if err := json.Unmarshal(entry.Value, &r); err != nil || r.Version > recordVersion {
-				return fmt.Errorf("%s %q was stored by a newer weir (format %d, and this one reads %d): upgrade weir", k, entry.Name, r.Version, recordVersion)
-			}
-			def := &definition{kind: k, name: r.Name, sql: r.SQL, planned: r.Planned, finished: r.Finished}
-			if def.broken = s.revive(def); def.broken != nil {
-				s.config.Log.Warn("could not bring back a "+string(k), "name", def.name, "error", def.broken)
-			}
-			defined[definitionKey{k, entry.Name}] = def
+// load returns what the catalog holds, reusing the definitions that it is given.
+// One that no longer works is kept and reported, and stops no other.
+func (s *Site) load(known ...definitions) (defined definitions, edition uint64, err error) {
+	defined = definitions{}
+entries:
+	for _, e := range s.config.Catalog.ListTogether(editionKind, storage.Kind(tableKind), storage.Kind(viewKind), storage.Kind(queryKind)) {
+		if e.Kind == editionKind {
+			edition, _ = strconv.ParseUint(string(e.Value), 10, 64) // Only store writes it.
+			continue
 		}
+		key := definitionKey{kind(e.Kind), e.Name}
+		for _, set := range known {
+			if def := set[key]; def != nil && bytes.Equal(def.stored, e.Value) {
+				defined[key] = def
+				continue entries
+			}
+		}
+		var r record
+		if err := json.Unmarshal(e.Value, &r); err != nil || r.Version > recordVersion {
+			return nil, 0, fmt.Errorf("%s %q was stored by a newer weir (format %d, and this one reads %d): upgrade weir", e.Kind, e.Name, r.Version, recordVersion)
+		}
+		def := &definition{kind: key.kind, name: r.Name, sql: r.SQL, planned: r.Planned, identity: r.identity, stored: e.Value}
+		if def.broken = s.revive(def, r); def.broken != nil {
+			s.config.Log.Warn("could not bring back a "+string(def.kind), "name", def.name, "error", def.broken)
+		}
+		defined[key] = def
 	}
-	var queries []*homedQuery
-	for _, def := range defined.list(queryKind) {
-		queries = append(queries, s.prepare(def, defined, true))
-	}
-	if len(queries) > 0 {
-		s.config.Log.Warn("queries start afresh: their state, and live rows that came while the node was down, are not kept", "queries", len(queries))
-	}
-	s.mu.Lock()
-	s.defined = defined
-	s.launch(ctx, queries)
-	s.mu.Unlock()
-	return s.advertise(defined)
+	return defined, edition, nil
 }
 
-func (s *Site) revive(def *definition) error {
+// revive touches no file that it has a schema for, since that may be on another node.
+func (s *Site) revive(def *definition, r record) error {
 	statements, err := query.Parse(def.sql)
 	if err != nil {
 		return err
@@ -119,24 +141,39 @@ func (s *Site) revive(def *definition) error {
 		return fmt.Errorf("the catalog holds %d statements for it, not one", len(statements))
 	}
 	statement := &statements[0]
-	def.canonical = statement.Canonical
-	switch def.kind {
-	case tableKind:
-		source, err := connector.Define(*statement.Table, s.config.Files)
-		if err != nil {
-			return err
-		}
-		def.table = s.engine.NewTable(def.name, source)
-	case queryKind:
-		def.files = map[string]*runtime.Table{}
-		for path := range def.planned.Files {
-			source, err := connector.FromPath(path, s.config.Files)
-			if err != nil {
+	switch def.setText(statement); {
+	case def.kind == viewKind:
+	case r.Version < recordVersion:
+		return errors.New("it was deployed by a weir that kept no state: deploy it again")
+	case def.kind == tableKind && len(r.Inferred) > 0:
+		def.table, err = connector.DefineInferred(*statement.Table, s.config.Files, r.Inferred)
+	case def.kind == tableKind:
+		def.table, err = connector.Define(*statement.Table, s.config.Files)
+	default:
+		def.files = map[string]*connector.Table{}
+		for path, schema := range def.planned.Files {
+			file := plan.Table{Name: path, Options: []plan.Option{{Key: "path", Value: path}}}
+			if def.files[path], err = connector.DefineInferred(file, s.config.Files, schema.Columns); err != nil {
 				return err
 			}
-			def.files[path] = s.engine.NewTable(path, source)
 		}
 		def.plan, err = statement.Plan(def.planned)
 	}
 	return err
+}
+
+// noteFailure tells the site's other nodes whether deploying a query again should restart it.
+func (s *Site) noteFailure(def *definition, failed bool) {
+	if s.config.Catalog == nil {
+		return
+	}
+	if _, noted := s.config.Catalog.Get(failureKind, def.unit()); noted == failed {
+		return
+	}
+	s.running.Go(func() {
+		// Without the note, the query can still be dropped and deployed.
+		_ = s.config.Catalog.Apply(s.ctx,
+			storage.Change{Entry: entry(storage.Kind(queryKind), fold(def.name), def.stored), Check: true},
+			storage.Change{Entry: entry(failureKind, def.unit(), []byte{recordVersion}), Delete: !failed})
+	})
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/node/internal/connector"
-	"github.com/weir-stream/weir/node/internal/runtime"
 	"github.com/weir-stream/weir/query"
 )
 
@@ -16,7 +15,8 @@ func (d *draft) defineTable(def *definition, s *query.Statement) error {
 	if err != nil {
 		return blameInput(err)
 	}
-	def.table = d.site.engine.NewTable(def.name, source)
+	def.table = source
+	d.identifyTable(def)
 	if traits := source.Traits(); len(traits.Share) > 0 || traits.Paced {
 		if err := source.Check(); err != nil {
 			return &inputError{err}
@@ -37,6 +37,18 @@ func (d *draft) defineTable(def *definition, s *query.Statement) error {
 	return nil
 }
 
+func (d *draft) identifyTable(def *definition) {
+	traits := def.table.Traits()
+	switch old := d.defined.get(tableKind, def.name); {
+	case old != nil && old.table != nil && def.table.Continues(old.table):
+		def.identity = old.identity
+	case !traits.SinkOnly:
+		if def.identity = newIdentity(); traits.Connector == "file" {
+			def.Node = d.site.config.NodeID
+		}
+	}
+}
+
 func (d *draft) defineView(_ *definition, s *query.Statement) error {
 	_, err := s.Plan(newResolver(d))
 	return err
@@ -52,8 +64,19 @@ func (d *draft) defineQuery(def *definition, s *query.Statement) error {
 func (d *draft) planQuery(def *definition, s *query.Statement) (err error) {
 	r := newResolver(d)
 	def.plan, err = s.Plan(r)
-	def.planned, def.files = r.planned, r.files
-	return err
+	if err != nil {
+		return err
+	}
+	def.planned, def.files, def.identity = r.planned, r.files, newIdentity()
+	if len(def.files) > 0 {
+		def.Node = d.site.config.NodeID
+	} else if sink := d.defined.get(tableKind, def.plan.Sink); sink != nil {
+		def.Node = sink.Node
+	}
+	if d.oneOff {
+		def.plan.Options.Checkpoint = 0
+	}
+	return nil
 }
 
 // checkQuery finds what would make a query fail as soon as it started.
@@ -71,13 +94,18 @@ func (d *draft) checkQuery(def *definition) error {
 		if !d.readsHere(scan, scan.Table) {
 			continue
 		}
-		if table := d.localTable(scan.Table); table != nil && d.writerOf(scan.Table) == nil {
+		if table := d.localTable(scan.Table); table != nil && d.writerOf(scan.Table) == nil && d.hasFilesOf(scan.Table) {
 			if err := table.Check(); err != nil {
 				return &inputError{err}
 			}
 		}
 	}
 	return d.checkSink(def)
+}
+
+// hasFilesOf reports whether a table's files should be on this node.
+func (d *draft) hasFilesOf(table string) bool {
+	return d.defined.get(tableKind, table).Node == d.site.config.NodeID
 }
 
 func (d *draft) checkSink(def *definition) error {
@@ -94,7 +122,7 @@ func (d *draft) checkSink(def *definition) error {
 		if d.readsHere(scan, scan.Table) {
 			read = d.localTable(scan.Table)
 		}
-		if read != nil && read.ReadsFileOf(sink.Table) {
+		if read != nil && read.ReadsFileOf(sink) {
 			return fmt.Errorf("writing %q would replace a file that the query reads as %q; give it another path", def.plan.Sink, scan.Table)
 		}
 	}
@@ -105,7 +133,7 @@ func (d *draft) checkSink(def *definition) error {
 	return nil
 }
 
-func (d directory) localTable(name string) *runtime.Table {
+func (d directory) localTable(name string) *connector.Table {
 	if def := d.defined.get(tableKind, name); def != nil {
 		return def.table
 	}
@@ -137,9 +165,9 @@ func (d directory) writerOf(table string) *definition {
 }
 
 // warnOfMissingFiles notes new tables that can be neither read nor explained as sinks.
-func (d *draft) warnOfMissingFiles(before definitions) {
+func (d *draft) warnOfMissingFiles() {
 	for _, def := range d.defined.list(tableKind) {
-		if before.get(tableKind, def.name) == def || def.table.Traits().SinkOnly || d.writerOf(def.name) != nil {
+		if d.before.get(tableKind, def.name) == def || def.table.Traits().SinkOnly || d.writerOf(def.name) != nil {
 			continue
 		}
 		if err := def.table.Check(); err != nil {
@@ -149,13 +177,13 @@ func (d *draft) warnOfMissingFiles(before definitions) {
 }
 
 // warnOfOldViews notes queries that go on with a view which this deployment changed.
-func (d *draft) warnOfOldViews(before definitions) {
+func (d *draft) warnOfOldViews() {
 	const named = 5
 	var stale []string
 	for _, def := range d.defined.list(queryKind) {
 		for name, sql := range def.planned.Views {
 			view := d.defined.get(viewKind, name)
-			if view != before.get(viewKind, name) && (view == nil || view.sql != sql) {
+			if view != d.before.get(viewKind, name) && (view == nil || view.sql != sql) {
 				stale = append(stale, def.name)
 				break
 			}

@@ -1,14 +1,18 @@
 package site
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/weir-stream/weir/internal/plan"
-	"github.com/weir-stream/weir/node/internal/runtime"
+	"github.com/weir-stream/weir/node/internal/connector"
+	"github.com/weir-stream/weir/query"
 )
 
 // kind is what a statement defines. Its values are stored in the catalog.
@@ -27,23 +31,71 @@ type definition struct {
 	sql       string
 	canonical string
 
+	// revision tells one text from the next, without giving away its options.
+	revision string
+	identity
+	// stored is its entry in the catalog.
+	stored []byte
+
 	// table is nil for a table that could not be brought back, and broken says why.
-	table  *runtime.Table
+	table  *connector.Table
 	broken error
 
 	plan *plan.Query
 	// planned is what the query was planned against.
 	planned planned
-	// finished says that it had completed its sink before the node was restarted.
-	finished bool
 	// files are the tables of its FROM 'path' clauses, by path.
-	files map[string]*runtime.Table
+	files map[string]*connector.Table
 }
 
-// revision tells one definition from the next of the same name, without giving away its options.
-func (d *definition) revision() string {
-	sum := sha256.Sum256([]byte(d.canonical))
-	return hex.EncodeToString(sum[:8])
+// identity is what a deployment gives a definition besides its text.
+type identity struct {
+	// ID is 0 for what never runs. A table that goes on from the one that it replaces keeps it.
+	ID uint64 `json:"id,omitempty"`
+	// Secret seals the bookmarks in its tables.
+	Secret []byte `json:"secret,omitempty"`
+	// Node is where its files are, if it has any.
+	Node string `json:"node,omitempty"`
+	// Edition is the first of the catalog to hold it.
+	Edition uint64 `json:"edition,omitempty"`
+}
+
+func newIdentity() identity {
+	var id [8]byte
+	_, _ = rand.Read(id[:]) // It never fails.
+	// Few bytes on the wire, and all digits in any JSON reader.
+	const bits = 48
+	return identity{ID: binary.LittleEndian.Uint64(id[:])>>(64-bits) | 1, Secret: []byte(rand.Text())}
+}
+
+func (d *definition) setText(s *query.Statement) {
+	sum := sha256.Sum256([]byte(s.Canonical))
+	d.sql, d.canonical, d.revision = s.Text, s.Canonical, hex.EncodeToString(sum[:8])
+}
+
+// unit is the name of its shard.
+func (d *definition) unit() string {
+	const longestName = 64
+	name := fold(d.name)
+	return string(d.kind) + " " + strings.ToValidUTF8(name[:min(len(name), longestName)], "") + " " + strconv.FormatUint(d.ID, 36)
+}
+
+// live reports whether the query reads anything that may never end.
+func (d *definition) live() bool {
+	for _, schema := range d.planned.Tables {
+		if schema.Live {
+			return true
+		}
+	}
+	return false
+}
+
+func (d *definition) sharedWith(site string) bool {
+	if d.table == nil || d.table.Traits().SinkOnly {
+		return false
+	}
+	share := d.table.Traits().Share
+	return slices.Contains(share, shareAll) || slices.Contains(share, site)
 }
 
 type definitionKey struct {

@@ -20,6 +20,7 @@ type offer struct {
 	Name     string      `json:"name"`
 	Schema   plan.Schema `json:"schema"`
 	Revision string      `json:"revision"`
+	ID       uint64      `json:"id"`
 	site     string
 }
 
@@ -36,8 +37,10 @@ type directory struct {
 // directory returns the present one. The caller holds s.mu.
 func (s *Site) directory() directory {
 	d := directory{self: s.config.Name, defined: s.defined, remote: map[string]map[string]offer{}}
-	for name, p := range s.peers {
-		d.remote[name] = p.offers
+	for name, m := range s.members {
+		if m.offers != nil {
+			d.remote[name] = m.offers
+		}
 	}
 	d.members = slices.Sorted(maps.Keys(d.remote))
 	return d
@@ -60,7 +63,7 @@ func (d directory) at(site, table string) (offer, bool) {
 	if def == nil || def.table == nil || def.table.Traits().SinkOnly {
 		return offer{}, false
 	}
-	return offer{Name: def.name, Schema: def.table.Schema(), Revision: def.revision(), site: site}, true
+	return offer{Name: def.name, Schema: def.table.Schema(), Revision: def.revision, ID: def.ID, site: site}, true
 }
 
 // find returns the tables behind a name, this site's first.
@@ -76,6 +79,18 @@ func (d directory) find(site, table string) []offer {
 		}
 	}
 	return offers
+}
+
+// sitesOf returns the sites that a scan reads.
+func (d directory) sitesOf(scan *plan.Scan) []string {
+	if scan.File {
+		return []string{d.self}
+	}
+	sites := []string{}
+	for _, o := range d.find(scan.Site, scan.Table) {
+		sites = append(sites, o.site)
+	}
+	return sites
 }
 
 // schema returns the one schema that all the tables behind a name can be read as.
@@ -155,10 +170,12 @@ func checkFit(scan *plan.Scan, o offer) error {
 }
 
 // advertise tells the members which of this site's tables they may read.
-func (s *Site) advertise(defined definitions) error {
-	if s.federation == nil {
-		return nil
-	}
+func (s *Site) advertise() error {
+	s.advertising.Lock()
+	defer s.advertising.Unlock()
+	s.mu.Lock()
+	defined := s.defined
+	s.mu.Unlock()
 	here := directory{self: s.config.Name, defined: defined}
 	var adverts []federation.Advert
 	for _, def := range defined.list(tableKind) {

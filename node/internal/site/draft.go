@@ -30,9 +30,12 @@ type Script struct{ Name, Text string }
 type draft struct {
 	directory
 	site *Site
+	// before is the catalog's edition that it began from.
+	before  definitions
+	edition uint64
 	// oneOff says that the statements are run once and not kept, as in `weir run`.
 	oneOff bool
-	// failed holds the folded names of queries that deploying again should restart.
+	// failed says, by folded name, which of this node's queries have.
 	failed  map[string]bool
 	changes []client.Change
 	// queries are the new ones, in order.
@@ -44,11 +47,20 @@ func (s *Site) newDraft(oneOff bool) *draft {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	d := &draft{directory: s.directory(), site: s, oneOff: oneOff, failed: map[string]bool{}}
-	d.defined = maps.Clone(d.defined)
+	d.before, d.edition, d.defined = d.defined, s.edition, maps.Clone(d.defined)
 	for name, q := range s.homed {
 		d.failed[name] = q.failure != nil
 	}
 	return d
+}
+
+// hasFailed reports whether deploying a query again should restart it.
+func (d *draft) hasFailed(def *definition) bool {
+	failed, known := d.failed[fold(def.name)]
+	if catalog := d.site.config.Catalog; !known && catalog != nil {
+		_, failed = catalog.Get(failureKind, def.unit())
+	}
+	return def.kind == queryKind && failed && def == d.before.get(queryKind, def.name)
 }
 
 // applyScripts applies statements in order. It checks the syntax of all first.
@@ -109,11 +121,12 @@ func (d *draft) apply(s *query.Statement) error {
 }
 
 func (d *draft) create(k kind, s *query.Statement, define func(*definition, *query.Statement) error) error {
-	def := &definition{kind: k, name: s.Name, sql: s.Text, canonical: s.Canonical}
+	def := &definition{kind: k, name: s.Name}
+	def.setText(s)
 	old := d.defined.get(k, s.Name)
 	same := old != nil && old.canonical == def.canonical
 	switch {
-	case old != nil && (s.IfNotExists || same) && old.broken == nil && (k != queryKind || !d.failed[fold(s.Name)]) && !d.outdated(old, s):
+	case old != nil && (s.IfNotExists || same) && old.broken == nil && !d.hasFailed(old) && !d.outdated(old, s):
 		d.changes = append(d.changes, client.Change{Kind: string(k), Name: old.name, Action: unchanged})
 		return nil
 	case old != nil && !same && !s.Replace:
@@ -124,8 +137,8 @@ func (d *draft) create(k kind, s *query.Statement, define func(*definition, *que
 	if err := define(def, s); err != nil {
 		return err
 	}
-	if old != nil && k == tableKind && len(d.usersOf(def.name)) > 0 {
-		d.warnings = append(d.warnings, "queries that read "+def.name+" miss a second or two of it while it is replaced")
+	if old != nil && k == tableKind && old.ID != def.ID && len(d.usersOf(def.name)) > 0 {
+		d.warnings = append(d.warnings, "queries that read "+def.name+" start afresh on the new table, without what they had not read of the old one")
 	}
 	return d.put(def)
 }
@@ -157,7 +170,8 @@ func (d *draft) put(def *definition) error {
 
 // createUnnamed names a bare SELECT or INSERT after what it is, so that the same one twice is one query.
 func (d *draft) createUnnamed(s *query.Statement) error {
-	def := &definition{kind: queryKind, sql: s.Text, canonical: s.Canonical}
+	def := &definition{kind: queryKind}
+	def.setText(s)
 	if err := d.planQuery(def, s); err != nil {
 		return err
 	}
@@ -167,8 +181,8 @@ func (d *draft) createUnnamed(s *query.Statement) error {
 	case def.plan.Sink == "":
 		return errors.New("a deployed query needs a name: put CREATE QUERY name AS before the SELECT, or use weir run")
 	default:
-		def.name = "into_" + fold(def.plan.Sink) + "_" + def.revision()[:6]
-		if d.defined.get(queryKind, def.name) != nil && !d.failed[def.name] {
+		def.name = "into_" + fold(def.plan.Sink) + "_" + def.revision[:6]
+		if old := d.defined.get(queryKind, def.name); old != nil && old.broken == nil && !d.hasFailed(old) {
 			d.changes = append(d.changes, client.Change{Kind: string(queryKind), Name: def.name, Action: unchanged})
 			return nil
 		}

@@ -41,16 +41,8 @@ func (d directory) explain(def *definition) client.Explanation {
 	trees := query.Explain(def.plan)
 	e := client.Explanation{Name: def.name}
 	for i, fragment := range def.plan.Fragments {
-		sites := []string{}
-		if fragment.Scan.File {
-			sites = append(sites, d.self)
-		} else {
-			for _, o := range d.find(fragment.Scan.Site, fragment.Scan.Table) {
-				sites = append(sites, o.site)
-			}
-		}
 		e.Fragments = append(e.Fragments, client.Fragment{
-			Name: fmt.Sprintf("fragment %d", i), Sites: sites, Plan: trees.Fragments[i],
+			Name: fmt.Sprintf("fragment %d", i), Sites: d.sitesOf(&fragment.Scan), Plan: trees.Fragments[i],
 			Why: "beside " + fragment.Scan.Table + ", so that only its output travels",
 		})
 	}

@@ -5,15 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
+	"math"
 	"sync"
 	"time"
 
-	"github.com/weir-stream/weir/internal/batch"
-	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/internal/shard"
-	"github.com/weir-stream/weir/internal/shard/shardtest"
-	"github.com/weir-stream/weir/node/internal/connector"
+	"github.com/weir-stream/weir/node/internal/replica"
 	"github.com/weir-stream/weir/node/internal/results"
 	"github.com/weir-stream/weir/node/internal/runtime"
 )
@@ -27,63 +24,62 @@ const startLead = 250 * time.Millisecond
 // Why a query's results can end early.
 var (
 	errDropped  = errors.New("the query was dropped or replaced")
-	errStopping = errors.New("the node is stopping")
+	errStopping = passing("the node is stopping")
+	errMoved    = passing("the query has moved to another node")
 )
 
-// homedQuery is a query whose home is this site.
+// passing is the end of a query on this node, but not of the query.
+type passing string
+
+func (p passing) Error() string      { return string(p) }
+func (passing) Is(target error) bool { return target == shard.ErrClosed }
+
+// homedQuery is a query that runs on this node.
 type homedQuery struct {
 	*definition
-	id  uint64
-	log *results.Log
-	// run is nil if the query could not be started.
-	run *runtime.Query
-	// sink is nil if it has none.
-	sink connector.Sink
-	// resumed says that it ran before the node was restarted.
-	resumed bool
+	// shard is nil in `weir run`.
+	shard shard.Shard
+	epoch uint64
+	// ctx ends when it is halted.
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	// These are set before prepared is closed. run is nil if it cannot start, and unready says why.
+	log      *results.Log
+	run      *runtime.Query
+	spec     runtime.QuerySpec
+	unready  error
+	prepared chan struct{}
+	// interrupt, if set, fails a write that is stuck.
+	interrupt func()
 	// done is closed when its outputs have been.
 	done chan struct{}
 
 	// Guarded by Site.mu.
-	sources []*source
-	over    bool
-	failure error
+	launched bool
+	sources  []*source
+	// holdings are those of its FROM 'path' clauses.
+	holdings map[string]*holding
+	// over says that it no longer reads on this node, and ended that it never will anywhere.
+	over, ended bool
+	failure     error
 
 	warningsMu sync.Mutex
 	warnings   []string
 }
 
-// live reports whether the query reads anything that may never end.
-func (d *definition) live() bool {
-	for _, schema := range d.planned.Tables {
-		if schema.Live {
-			return true
-		}
+func newHomedQuery(def *definition, role replica.Role) *homedQuery {
+	q := &homedQuery{
+		definition: def, shard: role.Shard, epoch: role.Epoch, holdings: map[string]*holding{},
+		prepared: make(chan struct{}), done: make(chan struct{}),
 	}
-	return false
+	q.ctx, q.cancel = context.WithCancel(context.Background())
+	return q
 }
 
-// prepare opens a deployed query's outputs and compiles it.
-func (s *Site) prepare(def *definition, defined definitions, resumed bool) *homedQuery {
-	q := &homedQuery{definition: def, resumed: resumed, done: make(chan struct{})}
-	if def.broken != nil {
-		q.log = s.results.Ended(results.Columns(nil), fmt.Errorf("the query failed: %w", def.broken))
-		q.stillborn(def.broken)
-		return q
-	}
-	kept := new(shardtest.Memory)
-	q.log, _ = s.results.Open(kept, results.Columns(def.plan.Columns), plan.Retention{For: 30 * batch.Second, Bytes: 32 << 20}) // An empty shard always opens.
-	if def.finished {
-		q.over = true
-		q.log.End(fmt.Errorf("the query finished before the node was restarted, so its results are only in %s", def.plan.Sink))
-		close(q.done)
-		return q
-	}
-	if resumed && def.live() {
-		q.warn(s.config.Name, "restarted at "+time.Now().UTC().Format(time.RFC3339)+", without its state or the rows that came while the node was down")
-	}
-	s.compile(q, defined, publisher{q.log, kept}, q.warn)
-	return q
+func (q *homedQuery) hasCheckpoint() bool {
+	last, err := q.shard.Last(shard.Key(shard.Checkpoints), shard.Key(shard.Checkpoints, math.MaxUint64))
+	return last != nil || err != nil
 }
 
 func (q *homedQuery) warn(site, message string) {
@@ -92,157 +88,179 @@ func (q *homedQuery) warn(site, message string) {
 	q.warnings = append(q.warnings[max(0, len(q.warnings)+1-maxWarnings):], site+": "+message)
 }
 
-func (q *homedQuery) stillborn(err error) {
-	q.over, q.failure = true, err
-	q.log.End(fmt.Errorf("the query failed: %w", err))
-	close(q.done)
+// restore brings a query that has not started, or a new one if run is nil, up to its latest checkpoint.
+func (s *Site) restore(def *definition, run *runtime.Query, from shard.Reader) (_ *runtime.Query, err error) {
+	if run != nil {
+		if run.Restore(from) == nil {
+			return run, nil
+		}
+		run.Discard()
+	}
+	if run, err = s.engine.NewQuery(def.plan); err != nil {
+		return nil, err
+	}
+	if err = run.Restore(from); err != nil {
+		run.Discard()
+		return nil, err
+	}
+	return run, nil
 }
 
-// compile readies a query to write to its sink, if it has one, and to also, if that is set.
-func (s *Site) compile(q *homedQuery, defined definitions, also runtime.Output, warn func(site, message string)) {
-	out := &outputs{also: also}
-	var err error
-	if q.plan.Sink != "" {
-		// A finite query starts again from its first row, and a live one goes on.
-		err = out.openSink(defined.get(tableKind, q.plan.Sink), q.plan.Columns, q.resumed && q.live())
-		q.sink = out.sink
+// prepare loads a deployed query's state, and opens its results and its sink.
+func (s *Site) prepare(q *homedQuery, defined definitions, replica *standby) {
+	defer close(q.prepared)
+	run, err := replica.query(), q.broken
+	if err == nil {
+		run, err = s.restore(q.definition, run, q.shard)
 	}
 	if err == nil {
-		q.run, err = s.engine.NewQuery(runtime.QuerySpec{
-			Plan:   q.plan,
-			Output: out,
-			Warn:   warn,
-			Done:   func(err error) { s.finished(q, err, out.close()) },
-		})
+		if err = s.openResults(q, defined); err != nil {
+			run.Discard()
+		}
+	}
+	if errors.Is(err, shard.ErrDamaged) {
+		err = fmt.Errorf("%w; restore the site from a backup, or deploy the query again to start it afresh", err)
+		if s.config.Keeper.Damaged(q.unit(), err) {
+			s.config.Log.Error("a query moves to its second copy", "query", q.name, "error", err)
+			err = errMoved
+		}
 	}
 	if err != nil {
-		q.stillborn(errors.Join(err, out.close()))
+		q.unready, q.log = err, s.results.Ended(results.Columns(nil), endOf(err))
+		return
 	}
+	q.run, q.spec = run, runtime.QuerySpec{Output: q.log, Shard: q.shard, Stage: q.log.Stage, Warn: q.warn, Done: func(err error) {
+		if err == nil {
+			err = q.log.Finish(q.ctx)
+		}
+		s.finished(q, err)
+	}}
+}
+
+func (s *Site) openResults(q *homedQuery, defined definitions) (err error) {
+	if q.log, err = s.results.Open(q.shard, results.Columns(q.plan.Columns), q.plan.Retention); err != nil || q.plan.Sink == "" {
+		return err
+	}
+	sink := defined.get(tableKind, q.plan.Sink)
+	if err = sink.broken; err == nil {
+		err = q.log.Deliver(sink.table, func(err error) { go s.abort(q, err) }, func(message string) { q.warn(s.config.Name, message) })
+	}
+	if err != nil {
+		q.log.Close()
+	}
+	return err
+}
+
+// endOf is what a query's readers are told of its error.
+func endOf(err error) error {
+	if errors.Is(err, shard.ErrClosed) {
+		return err
+	}
+	return fmt.Errorf("the query failed: %w", err)
 }
 
 // launch starts prepared queries together. The caller holds s.mu.
-func (s *Site) launch(ctx context.Context, queries []*homedQuery) []<-chan struct{} {
+func (s *Site) launch(ctx context.Context, queries []*homedQuery) {
 	for _, q := range queries {
-		q.id = s.newID()
-		s.homed[fold(q.name)] = q
-	}
-	answers := s.reconcile(ctx)
-	for _, q := range queries {
-		if q.run != nil {
-			q.run.Start()
+		q.launched = true
+		switch {
+		case q.run == nil:
+			q.over = true
+			s.fail(q, q.unready)
+			close(q.done)
+		case q.over:
+			q.run.Discard()
+			q.log.Close()
+			q.run = nil
+		default:
+			for _, inlet := range q.run.Inlets() {
+				q.sources = append(q.sources, &source{Source: inlet.Source(), inlet: inlet})
+			}
+			s.noteFailure(q.definition, false)
 		}
 	}
-	return answers
+	s.reconcile(ctx)
+	for _, q := range queries {
+		if q.run != nil {
+			q.run.Start(q.spec)
+		}
+	}
 }
 
-func (s *Site) finished(q *homedQuery, err, closing error) {
-	if err == nil {
-		err = closing
-	}
+// abort fails a query from outside.
+func (s *Site) abort(q *homedQuery, err error) {
+	<-q.prepared
 	s.mu.Lock()
-	s.disconnect(q)
-	if err != nil && !errors.Is(err, context.Canceled) {
-		q.failure = err
-		q.log.End(fmt.Errorf("the query failed: %w", err))
-		s.config.Log.Warn("query failed", "query", q.name, "error", err)
-	} else if err == nil && q.plan.Sink != "" && s.config.Catalog != nil {
-		s.completed = append(s.completed, q.definition)
+	s.fail(q, err)
+	s.disconnect(q, true)
+	run, launched := q.run, q.launched
+	s.mu.Unlock()
+	if run != nil && launched {
+		run.Stop()
 	}
+}
+
+// fail records a query's first failure, unless it is only leaving this node. The caller holds s.mu.
+func (s *Site) fail(q *homedQuery, err error) {
+	if q.failure != nil || errors.Is(err, context.Canceled) || q.ctx.Err() != nil {
+		return
+	}
+	if q.log.End(endOf(err)); !errors.Is(err, shard.ErrClosed) {
+		q.failure = err
+		s.config.Log.Warn("query failed", "query", q.name, "error", err)
+		s.noteFailure(q.definition, true)
+	}
+}
+
+func (s *Site) finished(q *homedQuery, err error) {
+	s.mu.Lock()
+	if err != nil {
+		s.fail(q, err)
+	}
+	s.disconnect(q, err == nil || q.failure != nil)
 	s.mu.Unlock()
 	q.log.End(io.EOF)
 	close(q.done)
 }
 
-// disconnect closes a query's edges for good. The caller holds s.mu.
-func (s *Site) disconnect(q *homedQuery) {
-	q.over = true
+// disconnect closes a query's edges. Unless that is for good, its hosts keep
+// their output for wherever it next runs. The caller holds s.mu.
+func (s *Site) disconnect(q *homedQuery, forGood bool) {
+	q.over, q.ended = true, q.ended || forGood
 	for _, src := range q.sources {
-		s.closeEdge(src)
+		s.closeEdge(src, forGood)
 	}
 }
 
 // halt stops queries, waits for them, and tells their readers why.
 func (s *Site) halt(queries []*homedQuery, why error) {
+	const sinkPatience = time.Second
+	var stopping sync.WaitGroup
 	s.mu.Lock()
 	for _, q := range queries {
-		s.disconnect(q)
+		s.disconnect(q, errors.Is(why, errDropped))
 		delete(s.homed, fold(q.name))
-	}
-	s.mu.Unlock()
-	var stopping sync.WaitGroup
-	for _, q := range slices.DeleteFunc(queries, func(q *homedQuery) bool { return q.run == nil }) {
+		if q.cancel(); !q.launched {
+			continue
+		}
+		run := q.run
 		q.log.End(why)
-		q.log.Close()
 		stopping.Go(func() {
-			if !q.run.Stop() && q.sink != nil {
-				q.sink.Interrupt()
+			defer q.log.Close()
+			if run == nil {
+				return
+			}
+			if !run.Stop() && q.interrupt != nil {
+				q.interrupt()
+			}
+			if errors.Is(why, errDropped) {
+				// What readers have seen should be in the sink too.
+				ctx, cancel := context.WithTimeout(context.Background(), sinkPatience)
+				defer cancel()
+				_ = q.log.Finish(ctx) // Its shard is gone, so nothing can be recorded.
 			}
 		})
 	}
+	s.mu.Unlock()
 	stopping.Wait()
-}
-
-// outputs sends results to a sink and to one other place, either of which may be absent.
-type outputs struct {
-	sink  connector.Sink
-	shape *results.Shape
-	also  runtime.Output
-}
-
-func (o *outputs) openSink(table *definition, columns []batch.Column, resume bool) (err error) {
-	if table.broken != nil {
-		return table.broken
-	}
-	// A sink that declares its columns gets those alone.
-	open := len(table.table.SinkSchema().Columns) == 0
-	o.shape = results.NewShape(results.Columns(columns), open, false)
-	o.sink, err = table.table.OpenSink(o.shape.Columns, resume)
-	return err
-}
-
-func (o *outputs) Write(b *batch.Batch) error {
-	if o.sink != nil {
-		if err := o.sink.Write(o.shape.Apply(b)); err != nil {
-			return err
-		}
-	}
-	if o.also != nil {
-		return o.also.Write(b)
-	}
-	return nil
-}
-
-func (o *outputs) Flush() error {
-	if o.sink != nil {
-		if err := o.sink.Flush(); err != nil {
-			return err
-		}
-	}
-	if o.also != nil {
-		return o.also.Flush()
-	}
-	return nil
-}
-
-func (o *outputs) close() error {
-	err := o.Flush()
-	if o.sink != nil {
-		err = errors.Join(err, o.sink.Close())
-	}
-	return err
-}
-
-// publisher commits a log's rows at each flush.
-type publisher struct {
-	*results.Log
-	shard shard.Shard
-}
-
-func (p publisher) Flush() error {
-	var b shard.Batch
-	if publish := p.Stage(&b); len(b) > 0 {
-		p.shard.Commit(b, func(error) { publish() })
-		p.Tidy(time.Now())
-	}
-	return nil
 }

@@ -14,45 +14,61 @@ import (
 
 	"github.com/weir-stream/weir/federation"
 	"github.com/weir-stream/weir/internal/wire"
+	"github.com/weir-stream/weir/node/internal/runtime"
 	"github.com/weir-stream/weir/shedding"
 )
 
-// peer is another member site, as a host of this site's queries and as the home
-// of its guests. Site.mu guards it.
-type peer struct {
-	name string
-	// offers is replaced, never changed.
+// member is a site, this one included. Site.mu guards it.
+type member struct {
+	// offers is nil for this site. It is replaced, never changed.
 	offers map[string]offer
-	// link is nil while the site is unreachable.
-	link      *federation.Link
+	// nodes are those that this one is linked to.
+	nodes     []*peer
 	hasLinked bool
+	// guests counts its fragments here, and connected those with an edge.
+	guests, connected int
+	backlog           runtime.Quota
+}
 
+// peer is a node that is linked to this one, or this one itself: a host of this
+// node's queries, and the home of its guests. Site.mu guards it.
+type peer struct {
+	site, node string
+	// link is nil for this node.
+	link *federation.Link
+
+	// holds has the epoch of each table that it reads.
+	holds map[uint64]uint64
 	// sources are those that it hosts, by edge.
 	sources map[uint64]*source
 	asked   map[uint64]*question
 	parts   hostParts
 
-	// guests are its cursors here, by edge.
+	// guests are its fragments here, by edge.
 	guests map[uint64]*guest
+	// told is the last list of this node's tables that it was sent.
+	told []byte
+}
+
+func newPeer(site, node string, link *federation.Link) *peer {
+	return &peer{
+		site: site, node: node, link: link,
+		holds: map[uint64]uint64{}, sources: map[uint64]*source{}, asked: map[uint64]*question{}, guests: map[uint64]*guest{},
+	}
 }
 
 // question is a request for edges that has had no answer yet.
 type question struct {
-	span     trace.Span
-	answered chan struct{}
+	span  trace.Span
+	edges []*edge
 }
 
-func (q *question) settle() {
-	q.span.End()
-	close(q.answered)
-}
-
-// peer returns the state of a member. The caller holds s.mu.
-func (s *Site) peer(name string) *peer {
-	if s.peers[name] == nil {
-		s.peers[name] = &peer{name: name, sources: map[uint64]*source{}, asked: map[uint64]*question{}, guests: map[uint64]*guest{}}
+// member returns the state of a site. The caller holds s.mu.
+func (s *Site) member(name string) *member {
+	if s.members[name] == nil {
+		s.members[name] = &member{backlog: runtime.Quota{Limit: s.config.BacklogBytes}}
 	}
-	return s.peers[name]
+	return s.members[name]
 }
 
 // MembersChanged implements federation.Handler.
@@ -68,7 +84,7 @@ func (s *Site) MembersChanged() {
 
 func (s *Site) readMembers() {
 	for _, member := range s.federation.Members() {
-		s.peer(member.Site).offers = readOffers(member)
+		s.member(member.Site).offers = readOffers(member)
 	}
 }
 
@@ -79,10 +95,12 @@ func (s *Site) LinkUp(link *federation.Link) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p := s.peer(link.Site())
-	p.link, p.hasLinked = link, true
+	p, m := newPeer(link.Site(), link.Node(), link), s.member(link.Site())
+	s.peers[link], m.nodes, m.hasLinked = p, append(m.nodes, p), true
+	s.sendHoldings(p)
 	s.readMembers()
 	s.reconcile(context.Background())
+	s.orphansDue = true
 }
 
 // LinkDown implements federation.Handler.
@@ -92,18 +110,18 @@ func (s *Site) LinkDown(link *federation.Link) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p := s.peer(link.Site())
-	p.link, p.parts = nil, hostParts{}
-	for _, src := range p.sources {
-		s.lose(src, unreachable(p.name))
-	}
-	for id, q := range p.asked {
+	p, m := s.peers[link], s.member(link.Site())
+	delete(s.peers, link)
+	m.nodes = slices.DeleteFunc(m.nodes, func(other *peer) bool { return other == p })
+	for _, q := range p.asked {
 		q.span.SetStatus(codes.Error, "the link went down")
-		q.settle()
-		delete(p.asked, id)
+		q.span.End()
 	}
-	for edge := range p.guests {
-		s.dismiss(p, edge)
+	for _, g := range p.guests {
+		s.hangUp(g, false)
+	}
+	if s.ctx.Err() == nil {
+		s.reconcile(context.Background())
 	}
 }
 
@@ -111,78 +129,114 @@ func (s *Site) LinkDown(link *federation.Link) {
 func (s *Site) Receive(link *federation.Link, message []byte) error {
 	r := wire.NewReader(message)
 	tag := r.Byte()
-	if tag == openTag {
-		return s.hostEdges(link, r.Take(r.Len()))
-	}
 	if tag == reportsTag {
 		s.Gossip(link.Site(), message)
 		return nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p := s.peer(link.Site())
+	return s.receive(s.peers[link], tag, r)
+}
+
+func (s *Site) receive(p *peer, tag byte, r *wire.Reader) error {
 	switch tag {
-	case closeTag:
-		s.dismiss(p, r.Uint())
-	case creditTag:
-		if g, bytes := p.guests[r.Uint()], r.Uint(); g != nil {
-			g.cursor.Credit(int(min(bytes, math.MaxInt32)))
-		}
-	case limitTag:
-		if g, rate := p.guests[r.Uint()], r.Uint(); g != nil {
-			g.cursor.Limit(shedding.Rate(min(rate, uint64(shedding.KeepAll))))
-		}
-	case openedTag:
-		return s.takeAnswer(p, r.Take(r.Len()))
-	case dataTag:
+	case openTag:
+		return s.hostEdges(p, r.Take(r.Len()))
+	case closeTag, creditTag, limitTag, acknowledgeTag:
 		// An edge that is unknown was closed while its messages were on their way.
+		if g := p.guests[r.Uint()]; g != nil {
+			s.steer(g, tag, r)
+		}
+	case goneTag:
+		s.dismissOrphans(p.site, r)
+	case openedTag:
+		var answer openAnswer
+		if err := json.Unmarshal(r.Take(r.Len()), &answer); err != nil {
+			return err
+		}
+		s.takeAnswer(p, answer)
+	case dataTag:
 		if src := p.sources[r.Uint()]; src != nil {
 			return src.inlet.Receive(r.Take(r.Len()))
 		}
 	case partsTag:
 		p.parts.read(r)
+	case holdingsTag:
+		p.readHoldings(r)
+		s.reconcile(context.Background())
+	case orphansTag:
+		if gone := s.whichAreGone(r); gone.count > 0 {
+			send(p.link, gone.after([]byte{goneTag}))
+		}
+	case settleTag, settledTag:
+		return s.takeSettlement(p, tag, r.Take(r.Len()))
 	}
 	return r.Err()
 }
 
-// requestEdges asks a host for cursors. The channels close as it answers. The caller holds s.mu.
-func (s *Site) requestEdges(ctx context.Context, p *peer, edges []edgeRequest) (answers []<-chan struct{}) {
-	for chunk := range slices.Chunk(edges, edgesPerRequest) {
-		ctx, span := s.config.Tracer.Start(ctx, "open fragments", trace.WithSpanKind(trace.SpanKindClient),
-			trace.WithAttributes(attribute.String("weir.host", p.name), attribute.Int("weir.fragments", len(chunk))))
-		request := openRequest{ID: s.newID(), Trace: map[string]string{}, Edges: chunk}
-		propagation.TraceContext{}.Inject(ctx, propagation.MapCarrier(request.Trace))
-		message, err := jsonMessage(openTag, request)
-		if err != nil {
-			span.End()
-			for _, e := range chunk {
-				s.lose(p.sources[e.Edge], "the fragment for "+p.name+" cannot be sent: "+err.Error())
-			}
-			continue
-		}
-		q := &question{span: span, answered: make(chan struct{})}
-		p.asked[request.ID], answers = q, append(answers, q.answered)
-		send(p.link, message)
+// steer takes what a home says of one edge.
+func (s *Site) steer(g *guest, tag byte, r *wire.Reader) {
+	switch tag {
+	case closeTag:
+		s.hangUp(g, r.Bool())
+	case creditTag:
+		g.outlet.Credit(int(min(r.Uint(), math.MaxInt32)))
+	case limitTag:
+		g.outlet.Limit(shedding.Rate(min(r.Uint(), uint64(shedding.KeepAll))))
+	case acknowledgeTag:
+		g.outlet.Acknowledge(r.Take(r.Len()))
 	}
-	return answers
 }
 
-func (s *Site) takeAnswer(p *peer, body []byte) error {
-	const longestReason = 1024
-	var answer openAnswer
-	if err := json.Unmarshal(body, &answer); err != nil {
-		return err
-	}
-	for _, refused := range answer.Refused {
-		if src := p.sources[refused.Edge]; src != nil {
-			s.lose(src, p.name+" refused: "+refused.Reason[:min(len(refused.Reason), longestReason)])
-			src.retryAt = time.Now().Add(retryPeriod)
+// requestEdges asks a host for edges. The caller holds s.mu.
+func (s *Site) requestEdges(ctx context.Context, p *peer, edges []edgeRequest) {
+	for len(edges) > 0 {
+		count := 0
+		for size := 0; count < min(len(edges), edgesPerRequest) && size < requestBytes; count++ {
+			size += len(edges[count].After)
+		}
+		ctx, span := s.config.Tracer.Start(ctx, "open fragments", trace.WithSpanKind(trace.SpanKindClient),
+			trace.WithAttributes(attribute.String("weir.host", p.site), attribute.Int("weir.fragments", count)))
+		request, q := openRequest{ID: s.newID(), Trace: map[string]string{}, Edges: edges[:count]}, &question{span: span}
+		propagation.TraceContext{}.Inject(ctx, propagation.MapCarrier(request.Trace))
+		edges, p.asked[request.ID] = edges[count:], q
+		message, err := jsonMessage(openTag, request)
+		answer := openAnswer{ID: request.ID}
+		for _, e := range request.Edges {
+			if q.edges = append(q.edges, p.sources[e.Edge].edge); err != nil {
+				answer.Refused = append(answer.Refused, refusalOf(e.Edge, err))
+			}
+		}
+		if err != nil {
+			s.takeAnswer(p, answer)
+		} else {
+			send(p.link, message)
 		}
 	}
+}
+
+func (s *Site) takeAnswer(p *peer, answer openAnswer) {
+	const longestReason = 1024
+	for _, refused := range answer.Refused {
+		src, reason := p.sources[refused.Edge], refused.Reason[:min(len(refused.Reason), longestReason)]
+		switch {
+		case src == nil:
+			continue
+		case refused.Moved:
+			s.await(src)
+		case p.site == s.config.Name:
+			s.lose(src, reason)
+		default:
+			s.lose(src, p.site+" refused: "+reason)
+		}
+		src.retryAt = time.Now().Add(retryPeriod)
+	}
 	if q := p.asked[answer.ID]; q != nil {
+		for _, e := range q.edges {
+			e.answered = true
+		}
 		q.span.SetAttributes(attribute.Int("weir.refused", len(answer.Refused)))
-		q.settle()
+		q.span.End()
 		delete(p.asked, answer.ID)
 	}
-	return nil
 }

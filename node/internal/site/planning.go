@@ -7,7 +7,6 @@ import (
 	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/internal/suggest"
 	"github.com/weir-stream/weir/node/internal/connector"
-	"github.com/weir-stream/weir/node/internal/runtime"
 )
 
 // inputError is a fault in a file, not in the SQL that names it.
@@ -65,7 +64,7 @@ func (p planned) Variable(name string) (string, bool) {
 type resolver struct {
 	draft   *draft
 	planned planned
-	files   map[string]*runtime.Table
+	files   map[string]*connector.Table
 }
 
 func newResolver(d *draft) *resolver {
@@ -75,7 +74,7 @@ func newResolver(d *draft) *resolver {
 			Tables: map[string]plan.Schema{}, Files: map[string]plan.Schema{},
 			Sinks: map[string]plan.Schema{}, Views: map[string]string{}, Variables: map[string]string{},
 		},
-		files: map[string]*runtime.Table{},
+		files: map[string]*connector.Table{},
 	}
 }
 
@@ -91,7 +90,7 @@ func (r *resolver) File(path string) (plan.Schema, error) {
 		if err != nil {
 			return plan.Schema{}, &inputError{err}
 		}
-		r.files[path] = r.draft.site.engine.NewTable(path, source)
+		r.files[path] = source
 	}
 	r.planned.Files[path] = r.files[path].Schema()
 	return r.planned.Files[path], nil

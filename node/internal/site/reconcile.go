@@ -3,7 +3,6 @@ package site
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/weir-stream/weir/internal/batch"
@@ -11,56 +10,64 @@ import (
 	"github.com/weir-stream/weir/node/internal/runtime"
 )
 
-// retryPeriod is how long a table that refused an edge is left alone, unless it changes.
-const retryPeriod = 5 * time.Second
+const (
+	// retryPeriod is how long a table that refused an edge is left alone, unless it changes.
+	retryPeriod = 5 * time.Second
+	// linkGrace is how long after this node's start a site is not yet known to be down.
+	linkGrace = 5 * time.Second
+)
 
 // source is one table at one site, as read by one fragment of a homed query.
 // Site.mu guards it.
 type source struct {
-	fragment int
-	site     string
-	inlet    *runtime.Inlet
+	runtime.Source
+	inlet *runtime.Inlet
 	// edge is nil while nothing runs for the source.
 	edge *edge
-	// revision is that of the table which was last asked for an edge.
-	revision string
+	// asked is what was last asked for an edge.
+	asked target
 	// trouble says why there is no edge, and retryAt when to ask again.
 	trouble string
 	retryAt time.Time
-	retired bool
-	// opened says that it has had an edge.
-	opened bool
+	// awaited says that its table is between nodes, and retired that it is gone.
+	awaited, retired bool
 }
 
-// edge is the home's handle on a cursor: a local one, or one at a peer.
+// target is one definition of a table, in the hands of one node.
+type target struct {
+	revision string
+	holder   *peer
+	epoch    uint64
+}
+
+// edge is the home's handle on a guest, here or at another node.
 type edge struct {
-	id     uint64
-	cursor *runtime.Cursor
-	peer   *peer
-
-	// mu keeps a closed edge's last message from landing in the next one.
-	mu     sync.Mutex
-	closed bool
+	id       uint64
+	peer     *peer
+	answered bool
 }
 
-// reconciliation gathers the cursors that one pass opens, to start them together.
+// reconciliation gathers the edges that one pass opens, to start them together.
 type reconciliation struct {
 	directory
+	local  admission
 	site   *Site
 	start  batch.Time
-	local  []*runtime.Cursor
 	remote map[*peer][]edgeRequest
 }
 
 // reconcile makes every query's edges match the tables that it should be reading.
-// The channels close as hosts answer. The caller holds s.mu.
-func (s *Site) reconcile(ctx context.Context) []<-chan struct{} {
-	r := &reconciliation{directory: s.directory(), site: s, start: runtime.NextStart(0), remote: map[*peer][]edgeRequest{}}
+// The caller holds s.mu.
+func (s *Site) reconcile(ctx context.Context) {
+	r := &reconciliation{
+		directory: s.directory(), local: admission{site: s, readable: map[*holding]error{}},
+		site: s, start: runtime.NextStart(0), remote: map[*peer][]edgeRequest{},
+	}
 	if len(s.peers) > 0 {
 		r.start = runtime.NextStart(startLead)
 	}
 	for _, q := range s.homed {
-		if q.over {
+		if q.over || !q.launched {
 			continue
 		}
 		r.addSources(q)
@@ -69,12 +76,10 @@ func (s *Site) reconcile(ctx context.Context) []<-chan struct{} {
 			r.tend(q, src, sources)
 		}
 	}
-	s.engine.Attach(r.local)
-	var answers []<-chan struct{}
+	s.engine.Attach(r.local.cursors)
 	for p, requests := range r.remote {
-		answers = append(answers, s.requestEdges(ctx, p, requests)...)
+		s.requestEdges(ctx, p, requests)
 	}
-	return answers
 }
 
 func (r *reconciliation) addSources(q *homedQuery) {
@@ -97,9 +102,9 @@ func (r *reconciliation) addSources(q *homedQuery) {
 			}
 		}
 		for _, o := range offers {
-			if !slices.ContainsFunc(q.sources, func(src *source) bool { return src.fragment == i && src.site == o.site }) {
-				inlet := q.run.AddInlet(runtime.Source{Fragment: i, Site: o.site, Live: o.Schema.Live}, start)
-				q.sources = append(q.sources, &source{fragment: i, site: o.site, inlet: inlet, opened: q.resumed})
+			if !slices.ContainsFunc(q.sources, func(src *source) bool { return src.Fragment == i && src.Site == o.site }) {
+				added := runtime.Source{Fragment: i, Site: o.site, Live: o.Schema.Live}
+				q.sources = append(q.sources, &source{Source: added, inlet: q.run.AddInlet(added, start)})
 			}
 		}
 	}
@@ -107,107 +112,120 @@ func (r *reconciliation) addSources(q *homedQuery) {
 
 // tend opens or closes one source's edge, if that is due.
 func (r *reconciliation) tend(q *homedQuery, src *source, sources int) {
-	s, fragment := r.site, &q.plan.Fragments[src.fragment]
-	o, offered := r.at(src.site, fragment.Scan.Table)
-	table := r.localTable(fragment.Scan.Table)
+	s, fragment := r.site, &q.plan.Fragments[src.Fragment]
+	o, offered := r.at(src.Site, fragment.Scan.Table)
+	want, h := target{revision: o.Revision}, s.held[o.ID]
+	want.holder, want.epoch = s.holder(src.Site, o.ID)
 	if fragment.Scan.File {
-		table = q.files[fragment.Scan.Table]
-		o, offered = offer{Name: fragment.Scan.Table, Schema: table.Schema(), site: r.self}, true
+		h = s.fileOf(q, fragment.Scan.Table)
+		o, offered, want = offer{Name: fragment.Scan.Table, Schema: h.table.Schema(), site: r.self}, true, target{holder: s.here}
 	}
-	if !offered {
+	switch {
+	case !offered:
 		r.withdraw(src, &fragment.Scan)
 		return
-	}
-	if src.revision == o.Revision && (src.edge != nil || time.Now().Before(src.retryAt)) {
+	case src.asked == want && (src.edge != nil || want.holder != nil && time.Now().Before(src.retryAt)):
+		return
+	case src.inlet.Over():
+		s.closeEdge(src, false)
 		return
 	}
-	if src.edge != nil {
-		s.lose(src, o.Name+" at "+src.site+" was replaced")
-	}
-	src.revision = o.Revision
+	src.asked = want
 	if err := checkFit(&fragment.Scan, o); err != nil {
 		s.lose(src, err.Error())
 		return
 	}
-	request := edgeRequest{Query: q.id, Fragment: *fragment, Options: q.plan.Options, Sources: sources, Start: r.start, Resumed: src.opened}
-	switch p := s.peers[src.site]; {
-	case src.site == r.self:
-		r.openLocal(src, table, request)
-	case p.link != nil:
-		r.openRemote(src, p, request)
-	case !q.resumed || p.hasLinked:
-		// Just after a restart no link is up yet, so the query waits its wait instead.
-		s.lose(src, unreachable(src.site))
+	if m := s.member(src.Site); want.holder == nil {
+		if src.Site == r.self || len(m.nodes) > 0 || !m.hasLinked && time.Since(s.started) < linkGrace {
+			s.await(src)
+		} else {
+			s.lose(src, unreachable(src.Site))
+		}
+		return
 	}
+	r.open(src, h, edgeRequest{Table: o.ID, fragmentRequest: fragmentRequest{
+		Query: q.ID, Edition: q.Edition, Epoch: q.epoch, Index: src.Fragment,
+		Fragment: *fragment, Options: q.plan.Options, Sources: sources, Start: r.start,
+	}})
+}
+
+// fileOf returns the table of one of a query's FROM 'path' clauses.
+func (s *Site) fileOf(q *homedQuery, path string) *holding {
+	if q.holdings[path] == nil {
+		q.holdings[path] = s.openTable(&definition{name: path, table: q.files[path], identity: q.identity}, nil, 0)
+	}
+	return q.holdings[path]
 }
 
 func unreachable(site string) string { return site + " is unreachable" }
 
 // withdraw deals with a source whose table is no longer on offer.
 func (r *reconciliation) withdraw(src *source, scan *plan.Scan) {
-	if def := r.defined.get(tableKind, scan.Table); src.site == r.self && def != nil && def.broken != nil {
+	if def := r.defined.get(tableKind, scan.Table); src.Site == r.self && def != nil && def.broken != nil {
 		r.site.lose(src, def.broken.Error())
 	} else if scan.Site != "" {
-		r.site.lose(src, src.site+" no longer shares "+scan.Table)
+		r.site.lose(src, src.Site+" no longer shares "+scan.Table)
 	} else if !src.retired {
-		r.site.closeEdge(src)
-		src.retired, src.trouble = true, ""
+		r.site.closeEdge(src, true)
+		src.retired, src.awaited, src.trouble = true, false, ""
 		src.inlet.Retire()
 	}
 }
 
-func (r *reconciliation) openLocal(src *source, table *runtime.Table, request edgeRequest) {
-	e := &edge{}
-	cursor, err := r.site.engine.NewCursor(request.spec(r.self, table, func(message []byte) {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		if !e.closed {
-			_ = src.inlet.Receive(message) // A local cursor keeps to its credit.
-		}
-	}))
-	if err != nil {
-		r.site.lose(src, err.Error())
+// open begins an edge to the node that was asked for. h is the table, if that is this node.
+func (r *reconciliation) open(src *source, h *holding, request edgeRequest) {
+	s, p := r.site, src.asked.holder
+	s.closeEdge(src, false)
+	e := &edge{id: s.newID(), peer: p, answered: p == s.here}
+	p.sources[e.id], src.edge, src.trouble, src.awaited, src.retired = src, e, "", false, false
+	if p != s.here {
+		request.Edge, request.After = e.id, src.inlet.Connect(remoteOutlet{p.link, e.id})
+		r.remote[p] = append(r.remote[p], request)
 		return
 	}
-	e.cursor = cursor
-	src.connect(e, cursor)
-	r.local = append(r.local, cursor)
+	g, err := r.local.admit(p, h, request.fragmentRequest)
+	if err == nil {
+		// Only another site's edge can be refused a message.
+		err = r.local.connect(g, p, e.id, src.inlet.Connect(g.outlet), func(message []byte) { _ = src.inlet.Receive(message) })
+	}
+	if err != nil {
+		s.takeAnswer(p, openAnswer{Refused: []refusal{refusalOf(e.id, err)}})
+	}
 }
 
-func (r *reconciliation) openRemote(src *source, p *peer, request edgeRequest) {
-	e := &edge{id: r.site.newID(), peer: p}
-	request.Edge, p.sources[e.id] = e.id, src
-	src.connect(e, remoteCursor{p.link, e.id})
-	r.remote[p] = append(r.remote[p], request)
-}
+// The methods below are called with s.mu held.
 
-func (src *source) connect(e *edge, upstream runtime.Upstream) {
-	src.edge, src.trouble, src.retired, src.opened = e, "", false, true
-	src.inlet.Connect(upstream)
-}
-
-// lose closes a source's edge, and tells its query why. The caller holds s.mu.
+// lose closes a source's edge, and tells its query why.
 func (s *Site) lose(src *source, trouble string) {
-	s.closeEdge(src)
+	s.closeEdge(src, false)
 	if src.trouble != trouble {
-		src.trouble, src.retired = trouble, false
+		src.trouble, src.awaited, src.retired = trouble, false, false
 		src.inlet.Lose(trouble)
 	}
 }
 
-// closeEdge stops a source's cursor. The caller holds s.mu.
-func (s *Site) closeEdge(src *source) {
+// await closes a source's edge, and has its query wait for some node of the site to take the table up.
+func (s *Site) await(src *source) {
+	if s.closeEdge(src, false); !src.awaited {
+		src.trouble, src.awaited, src.retired = "", true, false
+		src.inlet.Await(awaiting(src.Site))
+	}
+}
+
+func awaiting(site string) string {
+	return "no node that reads the table at " + site + " can be reached"
+}
+
+// closeEdge ends a source's edge, if it has one.
+func (s *Site) closeEdge(src *source, forGood bool) {
 	e := src.edge
 	if src.edge = nil; e == nil {
 		return
 	}
-	if e.peer != nil {
-		delete(e.peer.sources, e.id)
-		send(e.peer.link, closeMessage(e.id))
-		return
+	delete(e.peer.sources, e.id)
+	if e.peer != s.here {
+		send(e.peer.link, closeMessage(e.id, forGood))
+	} else if g := s.here.guests[e.id]; g != nil {
+		s.hangUp(g, forGood)
 	}
-	e.cursor.Stop()
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.closed = true
 }

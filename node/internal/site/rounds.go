@@ -1,7 +1,8 @@
 package site
 
 import (
-	"context"
+	"hash/crc32"
+	"maps"
 	"slices"
 	"time"
 
@@ -55,9 +56,6 @@ func (s *Site) round(tick uint64) {
 	s.mu.Lock()
 	s.sendParts(number, parts)
 	reports := s.sendReports()
-	if tick%(4*restingTicks) == 0 && s.federation != nil {
-		s.reconcile(context.Background())
-	}
 	s.mu.Unlock()
 
 	if s.federation == nil {
@@ -82,23 +80,33 @@ func (s *Site) resting() bool {
 }
 
 func (s *Site) sendParts(round uint64, parts []runtime.QueryPart) {
-	letters := map[string]letter{}
-	s.ownParts.reset(round)
-	for _, p := range parts {
-		if p.Query.Home == s.config.Name {
-			s.ownParts.byQuery[p.Query.ID] = p.Part
-			continue
+	if s.homes == nil {
+		s.homes = map[runtime.QueryKey]*peer{}
+		for _, p := range append(slices.Collect(maps.Values(s.peers)), s.here) {
+			for _, g := range p.guests {
+				s.homes[g.key().query] = p
+			}
 		}
-		l := letters[p.Query.Home]
-		letters[p.Query.Home] = letter{l.count + 1, p.Part.Append(wire.AppendUint(l.body, p.Query.ID))}
+	}
+	letters := map[*peer]letter{}
+	s.here.parts.reset(round)
+	for _, p := range parts {
+		switch home := s.homes[p.Query]; home {
+		case nil:
+		case s.here:
+			home.parts.byQuery[p.Query.ID] = p.Part
+		default:
+			l := letters[home]
+			letters[home] = letter{l.count + 1, p.Part.Append(wire.AppendUint(l.body, p.Query.ID))}
+		}
 	}
 	header := wire.AppendBool(wire.AppendUint([]byte{partsTag}, round), s.controller.Load().Shedding)
 	for home, l := range letters {
-		send(s.peer(home).link, l.after(header))
+		send(home.link, l.after(header))
 	}
 }
 
-// letter is a list of parts or reports, each after its query's number.
+// letter is a counted list, such as of parts or reports.
 type letter struct {
 	count uint64
 	body  []byte
@@ -121,21 +129,24 @@ func (s *Site) sendReports() (gossip []byte) {
 	var topic letter
 	direct := map[*peer]letter{}
 	for _, q := range s.homed {
-		if q.over {
+		if q.over || !q.launched {
 			continue
 		}
 		own = q.hosts(own[:0])
 		report, sources := s.total(q, own)
-		s.controller.Hear(runtime.QueryKey{Home: s.config.Name, ID: q.id}, sources, report, s.ownParts.round)
+		s.controller.Hear(runtime.QueryKey{Home: s.config.Name, ID: q.ID}, sources, report, s.here.parts.round)
 		with := func(l letter) letter {
-			return letter{l.count + 1, report.Append(wire.AppendUint(wire.AppendUint(l.body, q.id), uint64(sources)))}
+			return letter{l.count + 1, report.Append(wire.AppendUint(wire.AppendUint(l.body, q.ID), uint64(sources)))}
 		}
-		if wire.Gossiped(len(own), len(hosts)) {
+		gossiped := len(own) > 0 && wire.Gossiped(len(own), len(hosts))
+		if gossiped {
 			topic = with(topic)
-			continue
 		}
 		for _, p := range own {
-			direct[p] = with(direct[p])
+			// A site's own nodes do not follow its topic.
+			if !gossiped || p.site == s.config.Name {
+				direct[p] = with(direct[p])
+			}
 		}
 	}
 	for p, l := range direct {
@@ -148,13 +159,13 @@ func (s *Site) sendReports() (gossip []byte) {
 }
 
 func (s *Site) total(q *homedQuery, hosts []*peer) (report shedding.Report, sources int) {
-	report.Add(s.ownParts.byQuery[q.id])
+	report.Add(s.here.parts.byQuery[q.ID])
 	sources, complete := q.run.Census()
 	if complete > 0 {
 		report.Add(shedding.Part{SIC: float64(complete) / float64(sources)})
 	}
 	for _, p := range hosts {
-		report.Add(p.parts.byQuery[q.id])
+		report.Add(p.parts.byQuery[q.ID])
 	}
 	return report, sources
 }
@@ -163,15 +174,18 @@ func (s *Site) total(q *homedQuery, hosts []*peer) (report shedding.Report, sour
 func reportsHeader(hosts ...*peer) []byte {
 	header := wire.AppendUint([]byte{reportsTag}, uint64(len(hosts)))
 	for _, p := range hosts {
-		header = wire.AppendUint(wire.AppendText(header, p.name), p.parts.round)
+		header = wire.AppendUint(wire.AppendUint(header, shortName(p.node)), p.parts.round)
 	}
 	return header
 }
 
-// hosts appends the other sites that run fragments of the query, and have lately said so.
+// shortName stands for a node in reports. Two that share one would only mistake a report's age.
+func shortName(node string) uint64 { return uint64(crc32.ChecksumIEEE([]byte(node))) }
+
+// hosts appends the other nodes that run fragments of the query, and have lately said so.
 func (q *homedQuery) hosts(to []*peer) []*peer {
 	for _, src := range q.sources {
-		if src.edge != nil && src.edge.peer != nil && src.edge.peer.parts.fresh() && !slices.Contains(to, src.edge.peer) {
+		if src.edge != nil && src.edge.peer.link != nil && src.edge.peer.parts.fresh() && !slices.Contains(to, src.edge.peer) {
 			to = append(to, src.edge.peer)
 		}
 	}
@@ -187,7 +201,7 @@ func (s *Site) Gossip(home string, message []byte) {
 	}
 	var heard uint64
 	for range r.Count() {
-		if host, round := r.Text(), r.Uint(); host == s.config.Name {
+		if host, round := r.Uint(), r.Uint(); host == shortName(s.config.NodeID) {
 			heard = round
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"syscall"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/node/internal/connector"
+	"github.com/weir-stream/weir/node/internal/replica"
 	"github.com/weir-stream/weir/node/internal/results"
 	"github.com/weir-stream/weir/node/internal/runtime"
 )
@@ -32,8 +34,10 @@ func (s *Site) Run(ctx context.Context, scripts []Script, console Console) error
 	if len(d.queries) == 0 {
 		console.Warn("there is no query among the statements, so there is nothing to print: add a SELECT")
 	}
+	opened := s.openTables(d.defined)
 	s.mu.Lock()
 	s.defined = d.defined
+	s.holdTables(opened)
 	s.mu.Unlock()
 
 	var live []*definition
@@ -62,16 +66,14 @@ func (s *Site) Progress() (done, total int64) { return s.engine.Progress() }
 func (s *Site) runTogether(ctx context.Context, d *draft, definitions []*definition, console Console) error {
 	var queries []*homedQuery
 	for _, def := range definitions {
-		columns := results.Columns(def.plan.Columns)
-		q := &homedQuery{definition: def, log: s.results.Ended(columns, errStopping), done: make(chan struct{})}
-		var printed runtime.Output
-		if def.plan.Sink == "" {
-			printed = console.Results(columns)
-		}
-		s.compile(q, d.defined, printed, func(_, message string) { console.Warn(message) })
+		q := newHomedQuery(def, replica.Role{})
+		s.prepareOnce(q, d.defined, console)
 		queries = append(queries, q)
 	}
 	s.mu.Lock()
+	for _, q := range queries {
+		s.homed[fold(q.name)] = q
+	}
 	s.launch(ctx, queries)
 	err := firstTrouble(queries)
 	s.mu.Unlock()
@@ -87,6 +89,37 @@ func (s *Site) runTogether(ctx context.Context, d *draft, definitions []*definit
 	s.halt(queries, errStopping)
 	return err
 }
+
+// prepareOnce readies a query to write straight to its sink, or else to the console.
+func (s *Site) prepareOnce(q *homedQuery, defined definitions, console Console) {
+	defer close(q.prepared)
+	columns := results.Columns(q.plan.Columns)
+	q.log = s.results.Ended(columns, errStopping)
+	if q.run, q.unready = s.engine.NewQuery(q.plan); q.unready != nil {
+		return
+	}
+	q.spec = runtime.QuerySpec{Warn: func(_, message string) { console.Warn(message) }, Done: func(err error) { s.finished(q, err) }}
+	if q.plan.Sink == "" {
+		q.spec.Output = console.Results(columns)
+		return
+	}
+	table := defined.get(tableKind, q.plan.Sink).table
+	// A sink that declares its columns gets those alone.
+	out := shapedSink{shape: results.NewShape(columns, len(table.SinkSchema().Columns) == 0, false)}
+	if out.Sink, q.unready = table.OpenSink(out.shape.Columns, false); q.unready != nil {
+		q.run = nil
+		return
+	}
+	q.spec.Output, q.interrupt = out, out.Interrupt
+	q.spec.Done = func(err error) { s.finished(q, cmp.Or(err, out.Close())) }
+}
+
+type shapedSink struct {
+	connector.Sink
+	shape *results.Shape
+}
+
+func (s shapedSink) Write(b *batch.Batch) error { return s.Sink.Write(s.shape.Apply(b)) }
 
 // firstTrouble says why a source cannot be read. A node would go on without it,
 // but here it can never come back. The caller holds Site.mu.

@@ -1,11 +1,14 @@
-// Package site decides what runs on a node: its own site's tables and queries,
-// and the fragments that it hosts for other sites.
+// Package site decides what runs on a node: its share of its own site's tables
+// and queries, and the fragments that it hosts for other sites.
 //
-// A deployment is planned against a draft, stored in the catalog, and only then
-// started, so it happens whole or not at all. A query's home is the authority on
-// its fragments: whenever tables, members or links change, it opens and closes
-// edges until they match what the query should read. A host keeps nothing for a
-// home whose link is down.
+// A deployment is planned against a draft, and stored in the catalog whole or not
+// at all. Every node follows the catalog, and runs the tables and queries that it
+// owns. That one path covers deployment, restart and failover.
+//
+// A query's home is the authority on its fragments: whenever tables, members or
+// links change, it opens and closes edges until they match what the query should
+// read. A fragment on live input reads on while it has no edge, and its output is
+// kept until the home has saved it, or says that the query is gone.
 //
 // Without a catalog and a federation, a Site is the whole of `weir run`. All
 // exported methods are safe for concurrent use.
@@ -14,8 +17,6 @@ package site
 import (
 	"context"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -23,13 +24,14 @@ import (
 
 	"github.com/weir-stream/weir/federation"
 	"github.com/weir-stream/weir/node/internal/connector"
+	"github.com/weir-stream/weir/node/internal/replica"
 	"github.com/weir-stream/weir/node/internal/results"
 	"github.com/weir-stream/weir/node/internal/runtime"
 	"github.com/weir-stream/weir/shedding"
 	"github.com/weir-stream/weir/storage"
 )
 
-// Config describes a site's one node.
+// Config describes one node of a site.
 type Config struct {
 	Name, NodeID string
 	Cores        float64
@@ -37,8 +39,11 @@ type Config struct {
 	Shedder      string
 	Floor        float64
 	Files        connector.Env
-	// Catalog may be nil, and nothing is then stored.
+	// BacklogBytes limits the output that is kept for each site.
+	BacklogBytes int64
+	// Catalog and Keeper may both be nil, and nothing is then stored.
 	Catalog *storage.Catalog
+	Keeper  *replica.Keeper
 	Tracer  trace.Tracer
 	Log     *slog.Logger
 }
@@ -52,24 +57,42 @@ type Site struct {
 	// federation is set once, by Start, and may stay nil.
 	federation *federation.Federation
 
+	started time.Time
+	// ctx ends at Close.
+	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
+	// tablesChanged says that the adverts may be out of date.
+	tablesChanged chan struct{}
 
-	// deploying lets one deployment through at a time.
-	deploying sync.Mutex
+	// deploying and advertising each let one through at a time.
+	deploying, advertising sync.Mutex
+	// following is held while the node catches up with the catalog, and comes before mu.
+	following sync.Mutex
+	loaded    bool
+	standbys  map[uint64]*standby
 
 	mu      sync.Mutex
 	shedder string
-	defined definitions
-	// homed holds the queries whose home is here, by folded name.
+	// defined is the catalog's edition at this version. All three change only under following too.
+	defined          definitions
+	edition, version uint64
+	// draft is the deployment that is being stored, and traced its context.
+	draft  definitions
+	traced context.Context
+	// homed holds the queries that run here, by folded name, and held the tables, by ID.
 	homed map[string]*homedQuery
-	// completed are queries whose sinks are whole, until the catalog says so.
-	completed []*definition
-	// ownParts is what this node last gave them.
-	ownParts hostParts
-	// peers holds the other members, by name.
-	peers map[string]*peer
-	// lastID numbers both queries and edges.
+	held  map[uint64]*holding
+	// members holds the sites by name, and peers the linked nodes. here is this node.
+	members map[string]*member
+	peers   map[*federation.Link]*peer
+	here    *peer
+	// homes says where each guest's query runs, and is nil when that is to be worked out again.
+	homes      map[runtime.QueryKey]*peer
+	orphansDue bool
+	// settling takes the siblings' answers to deployments.
+	settling map[uint64]chan settlement
+	// lastID numbers edges and requests.
 	lastID uint64
 }
 
@@ -81,31 +104,39 @@ func New(config Config) (*Site, error) {
 	}
 	// The other half is room for the garbage collector, blocks and edges.
 	engine := runtime.New(runtime.Config{Site: config.Name, Cores: config.Cores, StateBytes: config.MemoryBytes / 2})
-	return &Site{
-		config:     config,
-		engine:     engine,
-		controller: engine.NewController(policy, config.Floor),
-		results:    results.Pool{Limit: config.MemoryBytes / 8},
-		stop:       func() {},
-		shedder:    config.Shedder,
-		defined:    definitions{},
-		homed:      map[string]*homedQuery{},
-		peers:      map[string]*peer{},
-	}, nil
+	s := &Site{
+		config:        config,
+		engine:        engine,
+		controller:    engine.NewController(policy, config.Floor),
+		results:       results.Pool{Limit: config.MemoryBytes / 8},
+		started:       time.Now(),
+		tablesChanged: make(chan struct{}, 1),
+		standbys:      map[uint64]*standby{},
+		shedder:       config.Shedder,
+		defined:       definitions{},
+		homed:         map[string]*homedQuery{},
+		held:          map[uint64]*holding{},
+		members:       map[string]*member{},
+		peers:         map[*federation.Link]*peer{},
+		here:          newPeer(config.Name, config.NodeID, nil),
+		settling:      map[uint64]chan settlement{},
+	}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	return s, nil
 }
 
 // Start brings back what the catalog holds, and begins the shedding rounds. The
 // federation, which may be nil, must not call the site before Start returns.
-func (s *Site) Start(ctx context.Context, f *federation.Federation) error {
-	s.federation = f
-	if f != nil {
+func (s *Site) Start(f *federation.Federation) error {
+	if s.federation = f; f != nil {
 		f.SetLoad(federation.Load{CPUBudget: s.config.Cores})
+		s.MembersChanged()
+		if err := s.follow(); err != nil {
+			return err
+		}
+		s.running.Go(s.watch)
+		s.running.Go(s.keepAdvertised)
 	}
-	s.MembersChanged()
-	if err := s.restore(ctx); err != nil {
-		return err
-	}
-	ctx, s.stop = context.WithCancel(context.Background())
 	s.running.Go(func() {
 		ticker := time.NewTicker(runtime.RoundPeriod)
 		defer ticker.Stop()
@@ -113,9 +144,8 @@ func (s *Site) Start(ctx context.Context, f *federation.Federation) error {
 			select {
 			case <-ticker.C:
 				s.round(tick)
-				s.recordFinished(context.Background())
-			case <-ctx.Done():
-				s.recordFinished(context.Background())
+				s.keepHouse(tick)
+			case <-s.ctx.Done():
 				return
 			}
 		}
@@ -123,17 +153,33 @@ func (s *Site) Start(ctx context.Context, f *federation.Federation) error {
 	return nil
 }
 
-// Close stops everything. Open windows are dropped.
-func (s *Site) Close() {
-	s.stop()
-	s.running.Wait()
-	s.deploying.Lock()
-	defer s.deploying.Unlock()
+// keepHouse does, every so many rounds, what no event calls for.
+func (s *Site) keepHouse(tick uint64) {
+	const tables, logs, retries = 4, 8, 32
+	if s.federation == nil || tick%tables != 0 {
+		return
+	}
+	var tidy []*results.Log
 	s.mu.Lock()
-	queries := slices.Collect(maps.Values(s.homed))
+	s.tendTables()
+	if tick%retries == 0 {
+		s.reconcile(s.ctx)
+	}
+	if s.orphansDue || tick%retries == 0 {
+		s.orphansDue = false
+		s.askAfterOrphans()
+	}
+	if tick%logs == 0 {
+		for _, q := range s.homed {
+			if q.launched {
+				tidy = append(tidy, q.log)
+			}
+		}
+	}
 	s.mu.Unlock()
-	s.halt(queries, errStopping)
-	s.engine.Close()
+	for _, log := range tidy {
+		log.Tidy(time.Now())
+	}
 }
 
 // SetShedder changes the shedding policy.
