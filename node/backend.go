@@ -2,26 +2,29 @@ package node
 
 import (
 	"context"
-	"errors"
 
 	"github.com/weir-stream/weir/federation"
-	"github.com/weir-stream/weir/node/internal/connector"
+	"github.com/weir-stream/weir/node/internal/replica"
 	"github.com/weir-stream/weir/node/internal/site"
+	"github.com/weir-stream/weir/storage"
 )
 
-// backend is a site of one node, as the API sees it.
+// backend is a node as its API sees it.
 type backend struct {
 	*site.Site
+	node       string
 	federation *federation.Federation
+	keeper     *replica.Keeper
+	catalog    *storage.Catalog
 }
 
-func (backend) Sync(context.Context) error          { return nil }
-func (backend) OwnerOfQuery(string) (string, error) { return "", nil }
-func (backend) OwnerOfTable(string) (string, error) { return "", nil }
-func (backend) Siblings() []string                  { return nil }
-
-func (backend) Post(context.Context, string, connector.Request) (connector.Receipt, error) {
-	return connector.Receipt{}, errors.New("this node takes no rows over HTTP")
+func (b backend) Siblings() (up []string) {
+	for _, node := range b.catalog.Nodes() {
+		if node.ID != b.node && b.keeper.Up(node.ID) {
+			up = append(up, node.ID)
+		}
+	}
+	return up
 }
 
 func (b backend) Invite(ctx context.Context, uses int) (string, error) {
@@ -32,6 +35,9 @@ func (b backend) InviteNode(ctx context.Context, uses int) (string, error) {
 	return b.federation.InviteNode(ctx, uses)
 }
 
-func (b backend) RemoveNode(ctx context.Context, id string, _ bool) error {
+func (b backend) RemoveNode(ctx context.Context, id string, force bool) error {
+	if err := b.keeper.Drain(ctx, id, force); err != nil {
+		return err
+	}
 	return b.federation.RemoveNode(ctx, id)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/weir-stream/weir/federation"
 	"github.com/weir-stream/weir/node/internal/api"
 	"github.com/weir-stream/weir/node/internal/connector"
+	"github.com/weir-stream/weir/node/internal/replica"
 	"github.com/weir-stream/weir/node/internal/site"
 	"github.com/weir-stream/weir/node/internal/telemetry"
 	"github.com/weir-stream/weir/storage"
@@ -79,12 +80,12 @@ func (n *Node) start(ctx context.Context) error {
 	}
 	ctx, cancel := n.WhileMember(ctx)
 	defer cancel()
-	s, f, err := n.startSite(ctx, store)
+	b, err := n.startSite(ctx, store)
 	if err != nil {
 		return err
 	}
 	if n.config.Join != "" {
-		if err := f.Join(ctx, n.config.Join); err != nil {
+		if err := b.federation.Join(ctx, n.config.Join); err != nil {
 			return err
 		}
 	}
@@ -93,7 +94,7 @@ func (n *Node) start(ctx context.Context) error {
 	if err := chosen.store(store); err != nil {
 		return err
 	}
-	server.Ready(backend{s, f}, nil)
+	server.Ready(b, n.host.Service("api"))
 	n.onClose(server.Refuse)
 	return nil
 }
@@ -114,44 +115,50 @@ func (n *Node) startHost(ctx context.Context, store *storage.Store) (err error) 
 	return nil
 }
 
-func (n *Node) startSite(ctx context.Context, store *storage.Store) (*site.Site, *federation.Federation, error) {
+func (n *Node) startSite(ctx context.Context, store *storage.Store) (backend, error) {
 	c, id := n.config, n.host.ID()
 	tracer, stopTracing, err := telemetry.Start(ctx, c.Site, id)
 	if err != nil {
-		return nil, nil, err
+		return backend{}, err
 	}
 	n.onClose(stopTracing)
 	voting, err := n.host.CatalogConfig()
 	if err != nil {
-		return nil, nil, err
+		return backend{}, err
 	}
 	catalog, err := storage.OpenCatalog(ctx, store, voting)
 	if err != nil {
-		return nil, nil, err
+		return backend{}, err
 	}
 	n.closers = append(n.closers, catalog.Close)
 
+	keeper, err := replica.Start(replica.Config{Node: id, Store: store, Catalog: catalog, Siblings: n.host.Service("replica"), Log: c.Log})
+	if err != nil {
+		return backend{}, err
+	}
+	n.onClose(keeper.Close)
+
 	s, err := site.New(site.Config{
 		Name: c.Site, NodeID: id, Cores: c.CPU, MemoryBytes: c.Memory, Shedder: c.Shedder, Floor: *c.Floor,
-		Files:   connector.Env{Dir: c.Files, Confined: true, Node: true, Lookup: os.LookupEnv},
-		Catalog: catalog, Tracer: tracer, Log: c.Log,
+		Files:        connector.Env{Dir: c.Files, Confined: true, Node: true, Lookup: os.LookupEnv},
+		BacklogBytes: *c.Backlog, Catalog: catalog, Keeper: keeper, Tracer: tracer, Log: c.Log,
 	})
 	if err != nil {
-		return nil, nil, err
+		return backend{}, err
 	}
 	f, err := federation.Start(ctx, federation.Config{Host: n.host, Site: c.Site, Catalog: catalog, Handler: s, Log: c.Log})
 	if err != nil {
 		s.Close()
-		return nil, nil, err
+		return backend{}, err
 	}
 	n.closers = append(n.closers, f.Close)
 	// The site stops first, so that it writes no result without the sites that it is leaving.
 	n.onClose(s.Close)
-	if err := s.Start(ctx, f); err != nil {
-		return nil, nil, err
+	if err := s.Start(f); err != nil {
+		return backend{}, err
 	}
 	f.Run()
-	return s, f, nil
+	return backend{Site: s, federation: f, keeper: keeper, catalog: catalog, node: id}, nil
 }
 
 func listenForClients(address string) (net.Listener, error) {
@@ -205,7 +212,7 @@ func (n *Node) WhileMember(ctx context.Context) (context.Context, context.Cancel
 	return ctx, cancel
 }
 
-// Close stops the node and waits for it. Windows that are still open are dropped.
+// Close stops the node and waits for it. Its queries go on at another node, or at the next start.
 func (n *Node) Close() error {
 	var errs []error
 	for _, closer := range slices.Backward(n.closers) {

@@ -59,7 +59,7 @@ func Run(ctx context.Context, job Job) error {
 		return err
 	}
 	defer s.Close()
-	if err := s.Start(ctx, nil); err != nil {
+	if err := s.Start(nil); err != nil {
 		return err
 	}
 	if job.Progress != nil {

@@ -41,7 +41,7 @@ type Query struct {
 type Checkpoint struct {
 	AgeMS int64 `json:"age_ms"`
 	Bytes int64 `json:"bytes"`
-	// StallMS is how long taking it held the query up.
+	// StallMS is the longest that any has held the query up.
 	StallMS int64 `json:"stall_ms"`
 	// Count is how many there have been, and RestoreMS how long the query took to load its state.
 	Count     int64 `json:"count"`
@@ -101,6 +101,18 @@ type Self struct {
 	// CPUSeconds covers the process's whole life.
 	CPUSeconds  float64 `json:"cpu_seconds"`
 	MemoryBytes int64   `json:"memory_bytes"`
+	// Guests has an entry for each site, its own included, whose queries read this node's tables.
+	Guests []Guests `json:"guests"`
+}
+
+// Guests is what a node runs and keeps for one site.
+type Guests struct {
+	Site      string `json:"site"`
+	Fragments int    `json:"fragments"`
+	// CutOff counts the fragments that cannot reach their query.
+	CutOff int `json:"cut_off"`
+	// BacklogBytes is the output that is kept until that site has saved it.
+	BacklogBytes int64 `json:"backlog_bytes"`
 }
 
 // Settings is the body of PATCH /v1/node.

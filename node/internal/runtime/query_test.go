@@ -45,15 +45,16 @@ func newHome(t *testing.T, options, sql string, sites ...string) *home {
 	if h.plan, err = statements[0].Plan(oneTable{}); err != nil {
 		t.Fatal(err)
 	}
+	h.plan.Options.Checkpoint = 0
 	engine := New(Config{Site: "home", Cores: 1 << 10, StateBytes: 1 << 30})
-	if h.query, err = engine.NewQuery(QuerySpec{Plan: h.plan, Output: h, Warn: func(string, string) {}, Done: func(error) {}}); err != nil {
+	if h.query, err = engine.NewQuery(h.plan); err != nil {
 		t.Fatal(err)
 	}
 	for _, site := range sites {
 		h.inlets[site] = h.query.AddInlet(Source{Site: site, Live: true}, batch.MaxTime)
 		h.inlets[site].Connect(deaf{})
 	}
-	h.query.Start()
+	h.query.Start(QuerySpec{Output: h, Warn: func(string, string) {}, Done: func(error) {}})
 	t.Cleanup(func() { h.query.Stop() })
 	return h
 }
@@ -90,7 +91,8 @@ func (h *home) message(m marker, weight int, seconds ...int) []byte {
 		h.t.Fatal(err)
 	}
 	m.rate = shedding.RateOf(1 / float64(weight))
-	return ledger.Drain(m.append(slices.Concat(out.messages...)))
+	m.lineage = max(m.lineage, 1)
+	return endCut(ledger.Drain(m.append(slices.Concat(out.messages...))), Bookmark("cut"))
 }
 
 func (h *home) send(site string, m marker, weight int, seconds ...int) {
@@ -189,7 +191,7 @@ func TestAWindowCountsTheTimeThatItsSourceWasAway(t *testing.T) {
 		h.send("a", through(10), 1, 1)
 		h.inlets["a"].Lose("a is unreachable")
 		h.inlets["a"].Connect(deaf{})
-		h.send("a", marker{watermark: second(30), since: second(16)}, 1, 16, 21)
+		h.send("a", marker{lineage: 2, watermark: second(30), since: second(16)}, 1, 16, 21)
 		h.expect(0, "1 1", `1 0.4 ["a"]`, "1 1")
 	})
 }
@@ -216,7 +218,7 @@ func TestAStoppedQueryDropsItsOpenWindow(t *testing.T) {
 }
 
 func FuzzEdgeMessages(f *testing.F) {
-	f.Add([]byte{markerTag})
+	f.Add([]byte{markerTag, whole})
 	f.Add([]byte{batchTag, 1, 0, 0})
 	f.Fuzz(func(t *testing.T, damage []byte) {
 		synctest.Test(t, func(t *testing.T) {
@@ -237,8 +239,9 @@ func FuzzEdgeMessages(f *testing.F) {
 // deaf is a source that ignores its receiver.
 type deaf struct{}
 
-func (deaf) Credit(int)          {}
-func (deaf) Limit(shedding.Rate) {}
+func (deaf) Acknowledge(Bookmark) {}
+func (deaf) Credit(int)           {}
+func (deaf) Limit(shedding.Rate)  {}
 
 func TestStatusRemembersAnAbsenceForTenSeconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

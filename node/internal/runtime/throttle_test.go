@@ -11,7 +11,7 @@ import (
 
 // sender is a cursor reduced to its throttle and its outlet.
 type sender struct {
-	outlet   outlet
+	outlet   Outlet
 	throttle throttle
 	// demand is the bytes a second that it would send without shedding.
 	demand, keep, kept float64
@@ -53,7 +53,7 @@ func (l *link) run(bytesPerSecond float64, length batch.Duration) (longest batch
 				p.messages = [][]byte{make([]byte, int(s.keep*s.demand*wave.Seconds()))}
 			}
 			if len(p.messages) > 0 || l.clock.Floor(batch.Second) == l.clock {
-				s.outlet.send(p)
+				s.outlet.send(nil, p)
 			}
 		}
 		for room := bytesPerSecond * tick.Seconds(); room > 0 && len(l.queue) > 0; {
@@ -102,12 +102,12 @@ func TestASlowLinkIsFilledOnTimeAndForgottenAfter(t *testing.T) {
 
 func TestRowsThatWaitTooLongAreShedAndCounted(t *testing.T) {
 	var delivered [][]byte
-	o := outlet{deliver: func(m []byte) { delivered = append(delivered, m) }}
+	o := Outlet{deliver: func(m []byte) { delivered = append(delivered, m) }}
 	for i := range 3 {
 		p := parcel{messages: [][]byte{make([]byte, 1<<16)}, made: second(i), expires: second(i + 1)}
 		p.marker.counts = Counts{Offered: int64(100 * (i + 1)), Kept: int64(100 * (i + 1))}
 		p.ledger.Add(sic.Entry{Seen: batch.Span{Start: second(i), End: second(i + 1)}, Reach: batch.Span{Start: second(i), End: second(i + 1)}, Offered: 100, Kept: 100}, 0)
-		o.send(p)
+		o.send(nil, p)
 	}
 	if len(delivered) != 2 {
 		t.Fatalf("want the first parcel and the second's marker, and got %d messages", len(delivered))

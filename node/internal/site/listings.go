@@ -5,7 +5,10 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
+	"time"
 
+	"github.com/weir-stream/weir/federation"
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/machine"
 	"github.com/weir-stream/weir/internal/plan"
@@ -13,85 +16,138 @@ import (
 	"github.com/weir-stream/weir/node/internal/runtime"
 )
 
-// soleRole is the role of the one node that a site has.
-const soleRole = "leader"
-
 // cores rounds away digits that are only noise.
 func cores(c float64) float64 { return math.Round(c*1e6) / 1e6 }
 
-// Queries lists the queries whose home is here, by name.
+// Queries lists the site's queries, by name. Of those that run on other nodes, it knows little.
 func (s *Site) Queries() []client.Query {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	list := make([]client.Query, 0, len(s.homed))
-	for _, name := range slices.Sorted(maps.Keys(s.homed)) {
-		list = append(list, s.describe(s.homed[name]))
+	list := []client.Query{}
+	for _, def := range s.defined.list(queryKind) {
+		list = append(list, s.describe(def))
 	}
 	return list
 }
 
-func (s *Site) describe(q *homedQuery) client.Query {
-	status := runtime.Status{State: runtime.Finished, Reason: "it finished before the node was restarted, so its figures are gone"}
-	if q.run != nil {
-		status = q.run.Status()
-	}
-	if q.failure != nil {
-		status.State, status.Reason = runtime.Failed, q.failure.Error()
-	}
+func (s *Site) describe(def *definition) client.Query {
+	role, _ := s.role(def)
 	described := client.Query{
-		Name: q.name, Site: s.config.Name, State: string(status.State), SIC: status.SIC,
-		LagMS: status.Lag.Std().Milliseconds(), Reason: status.Reason, Sources: []client.Source{}, SQL: q.sql,
+		Name: def.name, Site: s.config.Name, State: string(runtime.Starting), Sources: []client.Source{}, SQL: def.sql,
+		Node: role.Owner, Backup: role.Backup,
 	}
-	for _, src := range status.Sources {
-		described.Sources = append(described.Sources, client.Source{
-			Site: src.Site, Table: src.Table, Offered: src.Offered, Kept: src.Kept, Shed: src.Offered - src.Kept,
-			Late: src.Late, Missed: src.Missed, Malformed: src.Malformed, CPU: cores(src.Cores),
-		})
+	switch q := s.homed[fold(def.name)]; {
+	case q != nil && q.ID == def.ID && q.launched:
+		q.describe(&described)
+	case q != nil:
+		described.Reason = "it is loading its state"
+	case def.ID == 0:
+		described.State, described.Reason = string(runtime.Failed), def.broken.Error()
+	case role.Err != nil:
+		described.Reason = role.Err.Error()
+	default:
+		described.Reason = "its node has not taken it up, or does not answer"
 	}
-	q.warningsMu.Lock()
-	defer q.warningsMu.Unlock()
-	described.Warnings = slices.Clone(q.warnings)
+	if role.Emptied != 0 {
+		described.Warnings = append(described.Warnings, s.config.Name+": it lost its state and results when a node was removed by force")
+	}
 	return described
 }
 
-// Results returns a query's results, and whether it reads live input.
+func (q *homedQuery) describe(into *client.Query) {
+	status := runtime.Status{State: runtime.Starting}
+	if q.run != nil {
+		status = q.run.Status()
+	}
+	switch trouble := q.log.Trouble(); {
+	case q.failure != nil:
+		status.State, status.Reason = runtime.Failed, q.failure.Error()
+	case q.over && !q.ended:
+		status.State, status.Reason = runtime.Starting, "it is moving to another node"
+	case trouble != nil:
+		status.Reason = strings.TrimSuffix("its sink is waiting: "+trouble.Error()+"; "+status.Reason, "; ")
+		fallthrough
+	default:
+		// It has not ended until its sink has everything.
+		if !q.ended && (status.State == runtime.Finished || status.State == runtime.Failed) {
+			status.State = runtime.Running
+		}
+	}
+	into.State, into.SIC, into.LagMS, into.Reason = string(status.State), status.SIC, status.Lag.Std().Milliseconds(), status.Reason
+	for _, src := range status.Sources {
+		into.Sources = append(into.Sources, client.Source{
+			Site: src.Site, Table: src.Table, Offered: src.Offered, Kept: src.Kept, Shed: src.Offered - src.Kept,
+			Late: src.Late, Missed: src.Missed, Malformed: src.Malformed, CPU: cores(src.Cores), Resent: src.Resent, Reread: src.Reread,
+		})
+	}
+	if c := status.Checkpoints; c.Count > 0 || c.Restore > 0 {
+		into.Checkpoint = &client.Checkpoint{Bytes: int64(c.Bytes), StallMS: c.Stall.Milliseconds(), Count: c.Count, RestoreMS: c.Restore.Milliseconds()}
+		if c.Count > 0 {
+			into.Checkpoint.AgeMS = time.Since(c.At).Milliseconds()
+		}
+	}
+	q.warningsMu.Lock()
+	defer q.warningsMu.Unlock()
+	into.Warnings = slices.Clone(q.warnings)
+}
+
+// Results returns the results of a query that runs here, whether it reads live
+// input, and a number that changes when it is replaced.
 func (s *Site) Results(name string) (log *results.Log, live bool, generation uint64, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	q := s.homed[fold(name)]
-	if q == nil {
+	switch def, q := s.defined.get(queryKind, name), s.homed[fold(name)]; {
+	case def == nil:
 		return nil, false, 0, s.defined.notFound(queryKind, name)
+	case def.ID == 0:
+		return nil, false, 0, def.broken
+	case q == nil || !q.launched:
+		return nil, false, 0, client.ErrMoving
+	default:
+		return q.log, q.live(), q.ID, nil
 	}
-	return q.log, q.live(), q.id, nil
 }
 
 // Self describes this node.
 func (s *Site) Self() client.Self {
-	load := s.controller.Load()
+	load, self := s.controller.Load(), client.Self{Site: s.config.Name}
+	for _, node := range s.federation.Nodes() {
+		if node.ID == s.config.NodeID {
+			self.Node = describeNode(node)
+		}
+	}
+	self.CPUUsed, self.CPUFixed, self.CPUDecoding = cores(load.Used), cores(load.Fixed), cores(load.Decoding)
+	self.CPUSeconds, self.MemoryBytes = machine.CPUTime().Seconds(), machine.Resident()
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return client.Self{
-		Node:        client.Node{ID: s.config.NodeID, Role: soleRole, State: client.Up, CPUBudget: s.config.Cores, CPUUsed: cores(load.Used)},
-		Site:        s.config.Name,
-		Shedder:     s.shedder,
-		CPUFixed:    cores(load.Fixed),
-		CPUDecoding: cores(load.Decoding),
-		CPUSeconds:  machine.CPUTime().Seconds(),
-		MemoryBytes: machine.Resident(),
+	self.Shedder, self.Guests = s.shedder, []client.Guests{}
+	for _, name := range slices.Sorted(maps.Keys(s.members)) {
+		if m := s.members[name]; m.guests > 0 {
+			self.Guests = append(self.Guests, client.Guests{Site: name, Fragments: m.guests, CutOff: m.guests - m.connected, BacklogBytes: m.backlog.Used()})
+		}
 	}
+	return self
+}
+
+func describeNode(node federation.Node) client.Node {
+	described := client.Node{ID: node.ID, Role: node.Role, State: client.Unreachable, Address: node.Address, CPUBudget: node.Load.CPUBudget}
+	if node.Up {
+		described.State, described.CPUUsed = client.Up, cores(node.Load.CPUUsed)
+	}
+	return described
 }
 
 // Sites lists the federation, this site included, by name.
 func (s *Site) Sites() []client.Site {
-	sites := []client.Site{{Name: s.config.Name, State: client.Up, Nodes: []client.Node{s.Self().Node}}}
-	for _, member := range s.federation.Members() {
+	var sites []client.Site
+	for _, member := range append(s.federation.Members(), federation.Member{Site: s.config.Name, Up: true, Nodes: s.federation.Nodes()}) {
 		site := client.Site{Name: member.Site, State: client.Unreachable}
-		for _, n := range member.Nodes {
-			node := client.Node{ID: n.ID, Role: n.Role, State: client.Unreachable, CPUBudget: n.Load.CPUBudget}
-			if n.Up {
-				site.State, node.State, node.CPUUsed = client.Up, client.Up, cores(n.Load.CPUUsed)
-			}
-			site.Nodes = append(site.Nodes, node)
+		if member.Up {
+			site.State = client.Up
+		}
+		for _, node := range member.Nodes {
+			site.Nodes = append(site.Nodes, describeNode(node))
 		}
 		sites = append(sites, site)
 	}
@@ -111,6 +167,8 @@ func (s *Site) Tables() []client.Table {
 			table = describeTable(def.name, d.self, def.table.Schema())
 			table.Connector, table.Share = def.table.Traits().Connector, def.table.Traits().Share
 		}
+		role, _ := s.role(def)
+		table.Node = role.Owner
 		tables = append(tables, table)
 	}
 	for site, offers := range d.remote {

@@ -90,9 +90,6 @@ func (s *Site) readMembers() {
 
 // LinkUp implements federation.Handler.
 func (s *Site) LinkUp(link *federation.Link) {
-	if link.Site() == s.config.Name {
-		return
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p, m := newPeer(link.Site(), link.Node(), link), s.member(link.Site())
@@ -105,9 +102,6 @@ func (s *Site) LinkUp(link *federation.Link) {
 
 // LinkDown implements federation.Handler.
 func (s *Site) LinkDown(link *federation.Link) {
-	if link.Site() == s.config.Name {
-		return
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p, m := s.peers[link], s.member(link.Site())
