@@ -47,6 +47,13 @@ linters:
             - pkg: github.com/weir-stream/weir/cmd
             - pkg: github.com/weir-stream/weir/experiments
             - pkg: github.com/weir-stream/weir/node
+        scaling:
+          files: ["${base-path}/scaling/**"]
+          deny:
+            - pkg: github.com/weir-stream/weir/cmd
+            - pkg: github.com/weir-stream/weir/experiments
+            - pkg: github.com/weir-stream/weir/node
+            - pkg: github.com/weir-stream/weir/federation
         query:
           files: ["${base-path}/query/**"]
           deny:
