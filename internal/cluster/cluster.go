@@ -23,7 +23,7 @@ import (
 // anyPort has the system pick a free port.
 const anyPort = "127.0.0.1:0"
 
-// Cluster is a set of sites of one node each.
+// Cluster is the nodes of a set of sites.
 type Cluster struct {
 	Nodes []*Node
 	// Env is added to the environment of the nodes that start from now on.
@@ -32,7 +32,7 @@ type Cluster struct {
 	dir    string
 }
 
-// Node is one site's process.
+// Node is one process of a site.
 type Node struct {
 	*client.Client
 	Site string
