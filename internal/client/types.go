@@ -129,8 +129,9 @@ type Table struct {
 	Share     []string `json:"share,omitempty"`
 	Live      bool     `json:"live"`
 	Columns   []Column `json:"columns"`
-	// Node reads the table, and is known only for this site's.
-	Node string `json:"node,omitempty"`
+	// Node reads the table, and Backup has its second copy. They too are known only for this site's.
+	Node   string `json:"node,omitempty"`
+	Backup string `json:"backup,omitempty"`
 }
 
 // Receipt is the answer to POST /v1/tables/NAME.

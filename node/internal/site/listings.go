@@ -168,7 +168,7 @@ func (s *Site) Tables() []client.Table {
 			table.Connector, table.Share = def.table.Traits().Connector, def.table.Traits().Share
 		}
 		role, _ := s.role(def)
-		table.Node = role.Owner
+		table.Node, table.Backup = role.Owner, role.Backup
 		tables = append(tables, table)
 	}
 	for site, offers := range d.remote {
