@@ -83,7 +83,8 @@ func rowSet(t *testing.T, text string) []string {
 }
 
 // In the docs, a block headed `FORMAT NAME` is an input file, and each sql block
-// runs on those before it. A block headed `csv result` holds what the last one printed.
+// runs on those before it, or on a node if it is headed `sql deployed`.
+// A block headed `csv result` holds what the last one printed.
 func TestSQLReferenceExamples(t *testing.T) {
 	t.Parallel()
 	page, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "sql.md"))
@@ -93,6 +94,8 @@ func TestSQLReferenceExamples(t *testing.T) {
 	dir, printed, checked := t.TempDir(), "", 0
 	for _, block := range regexp.MustCompile("(?ms)^```(\\w*) ?([^\n]*)\n(.*?)^```").FindAllStringSubmatch(string(page), -1) {
 		switch language, name, text := block[1], block[2], block[3]; {
+		case language == "sql" && name == "deployed":
+			deploy(t, addSite(t, newCluster(t), "a"), text)
 		case language == "sql":
 			printed = succeed(t, dir, "run", "--format", "csv", "--duration", "5s", "-e", text)
 		case name == "result":

@@ -211,13 +211,13 @@ func TestARestartLeavesAFinishedSinkAloneAndDoesNotWaitForEver(t *testing.T) {
 		deploy(t, n, `CREATE TABLE few (v BIGINT) WITH (connector = 'generator', rows = 3, fields.v = 'sequence(0)', share = 'all')`)
 	}
 	deploy(t, a, `CREATE TABLE total (n BIGINT) WITH (path = 'total.csv');
-		CREATE QUERY saved AS INSERT INTO total SELECT COUNT(*) FROM few;
-		CREATE QUERY looked_up WITH (wait = '1s') AS SELECT COUNT(*) AS n FROM a.few p LEFT JOIN b.few q ON p.v = q.v`)
+		CREATE QUERY saved AS INSERT INTO total SELECT COUNT(*) FROM few`)
 	eventually(t, "the query finished", func() bool { return status(t, a, "saved").State == "finished" })
 	succeed(t, "", "tail", "saved", "--api", a.API)
 	b.Stop()
 	a.Stop()
 	restart(t, a)
+	deploy(t, a, `CREATE QUERY looked_up WITH (wait = '1s') AS SELECT COUNT(*) AS n FROM a.few p LEFT JOIN b.few q ON p.v = q.v`)
 	if r := follow(t, a, "looked_up").atLeast(1)[0]; r.N != 3 || !slices.Equal(r.Missing, []string{"b"}) {
 		t.Errorf("%+v", r)
 	}

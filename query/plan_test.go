@@ -190,12 +190,11 @@ func TestRecoveryOptions(t *testing.T) {
 	c := newCatalog(t, "CREATE TABLE x (k BIGINT)")
 	for options, want := range map[string]string{
 		"weight = 1": "5s 1 1h0m0s 67108864",
-		"checkpoint = 'off', retention = '2m', retention_size = '1MB'": "0s 1 2m0s 1048576",
-		"checkpoint = '10ms', replicas = 2":                            "10ms 2 1h0m0s 67108864",
-		"checkpoint = '9ms'":                                           "or 'off'",
-		"replicas = 3":                                                 "give 1 or 2",
-		"replicas = 2, checkpoint = 'off'":                             "follows the query's checkpoints",
-		"retention_size = 'big'":                                       "give a size",
+		"checkpoint = '1h', retention = '2m', retention_size = '1MB'": "1h0m0s 1 2m0s 1048576",
+		"checkpoint = '10ms', replicas = 2":                           "10ms 2 1h0m0s 67108864",
+		"checkpoint = '9ms'":                                          "from 10ms",
+		"replicas = 3":                                                "give 1 or 2",
+		"retention_size = 'big'":                                      "give a size",
 	} {
 		q, err := c.plan("CREATE QUERY q WITH (" + options + ") AS SELECT k FROM x")
 		got := fmt.Sprint(err)

@@ -104,6 +104,9 @@ type Cluster struct {
 	count, sum float64
 }
 
+// Sums gives access to the cluster's four numbers, so that it can be stored.
+func (c *Cluster) Sums() [4]*float64 { return [...]*float64{&c.rows, &c.total, &c.count, &c.sum} }
+
 // ClusterOf returns the cluster of one row of value x. A row of weight 1 was
 // sure to be kept, and needs none.
 func ClusterOf(x, weight float64) Cluster {

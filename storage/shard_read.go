@@ -132,14 +132,6 @@ func (s *Snapshot) Scan(from, until []byte, visit func(key, value []byte) bool) 
 	})
 }
 
-// Digest visits all keys in order, each with its value's length and CRC-32C,
-// until visit returns false. It does not read large values.
-func (s *Snapshot) Digest(visit func(key []byte, size int, sum uint32) bool) error {
-	return s.pages("", string(afterAllKeys), func(key []byte, v stored) (bool, error) {
-		return visit(key, int(v.size()), v.sum()), nil
-	})
-}
-
 func (s *Snapshot) pages(from, until string, visit func(key []byte, v stored) (more bool, err error)) error {
 	type entry struct {
 		key   string

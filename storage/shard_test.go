@@ -139,12 +139,7 @@ func TestShardsMatchTheModel(t *testing.T) {
 			model = new(shardtest.Memory)
 			models[name] = model
 		}
-		var digest []string
-		check(t, snapshot.Digest(func(key []byte, size int, sum uint32) bool {
-			digest = append(digest, fmt.Sprintf("%q %d %d", key, size, sum))
-			return true
-		}))
-		if !reflect.DeepEqual(digest, old) || !reflect.DeepEqual(listing(t, snapshot, nil, afterAllKeys), old) {
+		if !reflect.DeepEqual(listing(t, snapshot, nil, afterAllKeys), old) {
 			t.Fatalf("round %d: the snapshot changed", round)
 		}
 		if snapshot.Close(); r.IntN(20) == 0 {

@@ -1,11 +1,11 @@
 // Package plan describes tables, and queries cut into fragments. It is plain
-// data: the planner writes it, peers exchange fragments as JSON, and each site
-// checks and compiles what it is sent, trusting none of it.
+// data: the planner writes it, catalogs store it and peers exchange fragments as
+// JSON, and each site checks and compiles what it is sent, trusting none of it.
 package plan
 
 import "github.com/weir-stream/weir/internal/batch"
 
-// Version is the version of the fragment format.
+// Version is the version of the JSON of plans.
 const Version = 1
 
 // The hidden columns of every table.
@@ -20,27 +20,27 @@ const LocalSite = "local"
 // Query is a planned SELECT.
 type Query struct {
 	// Columns are those that Home gives.
-	Columns   []batch.Column
-	Fragments []Fragment
-	Home      *Node
-	Options   Options
+	Columns   []batch.Column `json:"columns"`
+	Fragments []Fragment     `json:"fragments"`
+	Home      *Node          `json:"home"`
+	Options   Options        `json:"options"`
 	// Sink is the table that takes the results, if any. Columns then match it.
-	Sink string
+	Sink string `json:"sink,omitempty"`
 	// PerSource says that no result depends on rows of two sources, so that
 	// each source can have a copy of Home to itself and wait for no other.
-	PerSource bool
+	PerSource bool `json:"per_source,omitempty"`
 	// Unsampled, if set, says why the plan cannot be sampled safely, and so why
 	// Options.Exact defaults to true.
-	Unsampled string
+	Unsampled string `json:"unsampled,omitempty"`
 	// Replicas is 2 if a second node is to keep the state ready in memory, and otherwise 1.
-	Replicas  int
-	Retention Retention
+	Replicas  int       `json:"replicas"`
+	Retention Retention `json:"retention"`
 }
 
 // Retention says how long and how much is kept. Whichever runs out first counts.
 type Retention struct {
-	For   batch.Duration
-	Bytes int64
+	For   batch.Duration `json:"for"`
+	Bytes int64          `json:"bytes"`
 }
 
 // Options are a query's WITH options, with defaults filled in.
@@ -54,7 +54,7 @@ type Options struct {
 	// WaitSet says that the user gave Wait, so it holds even for a site that is
 	// known to be down.
 	WaitSet bool `json:"wait_set,omitempty"`
-	// Checkpoint is the longest that changed state goes unsaved, or 0 if none is saved.
+	// Checkpoint is the longest that changed state goes unsaved. It is 0 in `weir run`.
 	Checkpoint batch.Duration `json:"checkpoint,omitempty"`
 }
 

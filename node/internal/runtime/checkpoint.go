@@ -120,7 +120,7 @@ func (in *Inlet) append(to []byte) []byte {
 		to = wire.AppendText(to, in.reason)
 	}
 	to = in.earlier.append(in.latest.counts.append(to))
-	for _, n := range [...]int64{in.late, in.missed, int64(in.absent)} {
+	for _, n := range [...]int64{in.late, in.missed, int64(in.absent), int64(in.latest.cpu)} {
 		to = wire.AppendUint(to, uint64(n))
 	}
 	to = appendTime(appendTime(appendTime(appendTime(to, in.latest.watermark), in.lastWatermark), in.idleThrough), in.addedAt)

@@ -174,6 +174,7 @@ func (q *Query) readInlet(r *wire.Reader, number uint64) *Inlet {
 	}
 	in.latest.counts, in.earlier = readCounts(r), readCounts(r)
 	in.late, in.missed, in.absent = readCount(r), readCount(r), batch.Duration(readCount(r))
+	in.latest.cpu = batch.Duration(readCount(r))
 	in.latest.watermark, in.lastWatermark, in.idleThrough, in.addedAt = readTime(r), readTime(r), readTime(r), readTime(r)
 	for range r.Count() {
 		in.gaps = append(in.gaps, batch.Span{Start: readTime(r), End: readTime(r)})

@@ -1,7 +1,6 @@
 package runtime
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -62,7 +61,7 @@ type history struct{ samples []sample }
 func (h *history) record(at batch.Time, before, m marker) {
 	const spacing = 900 * batch.Millisecond
 	if len(h.samples) == 0 {
-		h.samples = append(h.samples, sample{at.Add(-spacing), before.counts.Offered, before.counts.Kept, cmp.Or(before.cpu, m.cpu)})
+		h.samples = append(h.samples, sample{at.Add(-spacing), before.counts.Offered, before.counts.Kept, before.cpu})
 	}
 	if between(h.samples[len(h.samples)-1].at, at) >= spacing {
 		h.samples = append(h.samples, sample{at, m.counts.Offered, m.counts.Kept, m.cpu})

@@ -35,6 +35,8 @@ type record struct {
 	Name    string  `json:"name"`
 	SQL     string  `json:"sql"`
 	Planned planned `json:"planned,omitzero"`
+	// Plan outlives changes to the planner, since the query's state fits no other.
+	Plan json.RawMessage `json:"plan,omitempty"`
 	// Inferred are a table's columns, if it declares none.
 	Inferred []batch.Column `json:"inferred,omitempty"`
 	identity
@@ -48,6 +50,10 @@ func (d *definition) encode() (err error) {
 	r := record{Version: recordVersion, Name: d.name, SQL: d.sql, Planned: d.planned, identity: d.identity}
 	if d.table != nil && d.table.Inferred() {
 		r.Inferred = d.table.Schema().Columns
+	}
+	// A literal that JSON cannot hold, such as NaN, leaves the query to be planned at each start.
+	if text, err := json.Marshal(d.plan); d.plan != nil && err == nil && !bytes.Contains(text, []byte(`\ufffd`)) {
+		r.Plan = text
 	}
 	d.stored, err = json.Marshal(r)
 	return err
@@ -156,6 +162,9 @@ func (s *Site) revive(def *definition, r record) error {
 			if def.files[path], err = connector.DefineInferred(file, s.config.Files, schema.Columns); err != nil {
 				return err
 			}
+		}
+		if r.Plan != nil {
+			return json.Unmarshal(r.Plan, &def.plan)
 		}
 		def.plan, err = statement.Plan(def.planned)
 	}

@@ -23,8 +23,7 @@ func blameInput(err error) error {
 }
 
 // planned is every answer that a query's planner was given. It is stored with
-// the query's SQL, so that a restart gives the same plan whoever is up, and
-// plans themselves need never be a stored format.
+// the query's SQL, so that it can be planned again whoever is up.
 type planned struct {
 	// Tables is keyed by site, a slash and the folded name.
 	Tables map[string]plan.Schema `json:"tables,omitempty"`

@@ -33,7 +33,6 @@ func readOptions(given []sql.Option, catalog plan.Catalog) (options, error) {
 		Options: plan.Options{Weight: 1, MaxLag: 2 * batch.Second, Wait: 5 * batch.Second, Checkpoint: 5 * batch.Second},
 		zone:    utc, stateTTL: batch.Day, replicas: 1, retention: plan.Retention{For: batch.Hour, Bytes: 64 << 20},
 	}
-	replicasAt := 0
 	for _, option := range given {
 		text, err := plan.Option{Key: option.Key, Value: option.Value}.Expand(catalog.Variable)
 		if err != nil {
@@ -57,10 +56,9 @@ func readOptions(given []sql.Option, catalog plan.Catalog) (options, error) {
 		case "time_zone":
 			o.zone, err = zone(text)
 		case "checkpoint":
-			o.Checkpoint, err = checkpoint(text)
+			o.Checkpoint, err = duration(text, 10*batch.Millisecond)
 		case "replicas":
 			o.replicas, err = replicas(text)
-			replicasAt = option.At
 		case "retention":
 			o.retention.For, err = duration(text, batch.Second)
 		case "retention_size":
@@ -78,21 +76,7 @@ func readOptions(given []sql.Option, catalog plan.Catalog) (options, error) {
 			return o, sql.Errorf(option.ValueAt, "option %s: %v", option.Key, err)
 		}
 	}
-	if o.replicas > 1 && o.Checkpoint == 0 {
-		return o, sql.Errorf(replicasAt, "a second replica follows the query's checkpoints: remove this option, or checkpoint = 'off'")
-	}
 	return o, nil
-}
-
-func checkpoint(text string) (batch.Duration, error) {
-	if strings.EqualFold(text, "off") {
-		return 0, nil
-	}
-	d, err := duration(text, 10*batch.Millisecond)
-	if err != nil {
-		return 0, fmt.Errorf("%w, or 'off'", err)
-	}
-	return d, nil
 }
 
 func replicas(text string) (int, error) {

@@ -3,12 +3,10 @@ package accum
 import (
 	"cmp"
 	"errors"
-	"unsafe"
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/wire"
 	"github.com/weir-stream/weir/query/internal/exec/state"
-	"github.com/weir-stream/weir/sic"
 )
 
 var errBadStored = errors.New("an aggregate's state is malformed")
@@ -164,12 +162,6 @@ func (s *keyedSample) sums() [7]*float64 {
 	return [...]*float64{&s.Count, &s.Sum, &s.CountVariance, &s.SumVariance, &s.Covariance, &s.Risk, &s.RiskSquares}
 }
 
-// clusterSums gives a cluster's rows, its total, and those two weighted, which
-// package sic keeps to itself. It compiles only while there are four.
-func clusterSums(c *sic.Cluster) *[4]float64 {
-	return (*[unsafe.Sizeof(*c) / 8]float64)(unsafe.Pointer(c))
-}
-
 // export writes the group's own numbers, and then a hash and sums for each cluster.
 func (m *keyedMargin) export(to []byte, id int32, slice Slice) []byte {
 	s := &m.of[id]
@@ -191,8 +183,8 @@ func (m *keyedMargin) export(to []byte, id int32, slice Slice) []byte {
 
 func (s *keyedSample) appendCluster(to []byte, key int32) []byte {
 	to = wire.AppendInt(to, s.keys.NumberOf(key))
-	for _, sum := range clusterSums(&s.clusters[key]) {
-		to = wire.AppendFloat(to, sum)
+	for _, sum := range s.clusters[key].Sums() {
+		to = wire.AppendFloat(to, *sum)
 	}
 	return to
 }
@@ -209,9 +201,8 @@ func (m *keyedMargin) adopt(r *wire.Reader, id int32) {
 	}
 	for r.Len() > 0 {
 		key := s.cluster(r.Int())
-		sums := clusterSums(&s.clusters[key])
-		for i := range sums {
-			sums[i] = r.Float()
+		for _, sum := range s.clusters[key].Sums() {
+			*sum = r.Float()
 		}
 		s.exported.Add(key)
 	}
