@@ -312,7 +312,7 @@ func (s *sample) settleTimes(c *convention, values *batch.Vector) {
 			_, err := parser.Parse(text)
 			return err == nil && len(text) == len(digits) && text > "1900" && text < "2200"
 		}) {
-			c.times = parser
+			c.times, c.digits = parser, digits
 			return
 		}
 	}

@@ -99,4 +99,6 @@ type convention struct {
 	times format.TimeParser
 	// serial says that the numbers of a TIMESTAMP may be a spreadsheet's days.
 	serial bool
+	// digits is the pattern in times, if that was detected.
+	digits string
 }

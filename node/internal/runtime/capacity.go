@@ -59,9 +59,9 @@ func (c *capacity) over(period time.Duration) (cpu, rows float64) {
 }
 
 // available returns the cores to share out, given how far behind the node is
-// and the least max_lag of its queries. It is infinite until shedding is needed,
-// so that a burst which can be worked off in time loses nothing.
-func (c *capacity) available(lag, maxLag batch.Duration) float64 {
+// the least max_lag of its queries, and the cores that siblings lend it. It is
+// infinite until shedding is needed, so that a burst which can be worked off in time loses nothing.
+func (c *capacity) available(lag, maxLag batch.Duration, borrowed float64) float64 {
 	const (
 		// The shares of max_lag at which shedding starts, and at which the backlog is then held.
 		threshold, target = 0.2, 0.075
@@ -83,5 +83,5 @@ func (c *capacity) available(lag, maxLag batch.Duration) float64 {
 		// With no backlog at all, whatever took the CPU away has gone.
 		c.trim += trimRecovery * (1 - c.trim)
 	}
-	return (c.budget - c.fixed) * c.trim * (1 - excess)
+	return (c.budget - c.fixed + borrowed) * c.trim * (1 - excess)
 }

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"sync"
@@ -31,6 +32,11 @@ type Controller struct {
 	parts   []QueryPart
 	// decoding is the cores that go to decoding at the present keep rates.
 	decoding float64
+	demand   demand
+	// lent is the cores that go to siblings' errands, and resting says that none should.
+	lent      float64
+	resting   bool
+	steppedAt time.Time
 }
 
 // hostedQuery is a query with cursors on this node.
@@ -59,6 +65,17 @@ type Load struct {
 	Fixed, Decoding float64
 	// Shedding says that there is too little of it.
 	Shedding bool
+	// Demand is what it would take to keep every row of its tables, wherever that is spent.
+	Demand float64
+	// Offered and Kept are rows a second, summed over cursors.
+	Offered, Kept float64
+	// Backlog is how far behind the furthest of its tables is.
+	Backlog time.Duration
+	// Lately is what Used was in the last two seconds.
+	Lately float64
+	// Bottleneck names a limit that more nodes would not lift, if there is one.
+	Bottleneck string
+	StateBytes int64
 }
 
 // NewController returns a controller that gives each shed point at least floor of an even split.
@@ -101,7 +118,12 @@ func (c *Controller) Load() Load {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	used, _ := c.capacity.over(recently.Std())
-	return Load{Used: used, Fixed: max(0, c.capacity.fixed), Decoding: c.decoding, Shedding: c.capacity.overloaded}
+	lately, _ := c.capacity.over(2 * time.Second)
+	return Load{
+		Used: used, Lately: lately, Fixed: max(0, c.capacity.fixed), Decoding: c.decoding, Shedding: c.capacity.overloaded,
+		Demand: c.demand.all, Offered: c.demand.offered, Kept: c.demand.kept, Backlog: c.demand.backlog.Std(),
+		Bottleneck: c.bottleneck(), StateBytes: c.engine.memory.Used(),
+	}
 }
 
 // Step runs one round, and returns its number and what to tell each query's
@@ -115,8 +137,18 @@ func (c *Controller) Step() (round uint64, parts []QueryPart) {
 	for i, q := range c.order {
 		q.history.Recall(&c.round.Queries[i], q.report, q.heard, c.number)
 	}
+	c.engine.mu.Lock()
+	siblings := slices.Clone(c.engine.siblings)
+	c.engine.mu.Unlock()
+	c.lend(siblings, time.Since(c.steppedAt))
+	c.steppedAt = time.Now()
+	borrowed := c.borrow(siblings)
+	if c.engine.sharing.Load() != nil {
+		// Rows wait for a shared wave without the node being behind.
+		lag = max(0, lag-batch.DurationOf(2*sharedTick))
+	}
 	// Policies do arithmetic with the capacity, so no limit is just a very high one.
-	c.round.Capacity = min(c.capacity.available(lag, maxLag), math.MaxFloat32)
+	c.round.Capacity = min(c.capacity.available(lag, maxLag, borrowed), math.MaxFloat32)
 	c.round.Step(c.policy)
 	c.apply()
 
@@ -134,7 +166,7 @@ func (c *Controller) observe() (lag, maxLag batch.Duration) {
 	r := &c.round
 	clear(c.cursors)
 	r.Tables, r.Queries, r.Points, c.order, c.cursors = r.Tables[:0], r.Queries[:0], r.Points[:0], c.order[:0], c.cursors[:0]
-	maxLag = batch.Day
+	maxLag, c.demand = batch.Day, demand{}
 	present := now()
 
 	c.engine.mu.Lock()
@@ -149,6 +181,7 @@ func (c *Controller) observe() (lag, maxLag batch.Duration) {
 			lag = max(lag, behind)
 		}
 		rate := f.arrivals.perSecond.get()
+		var cost, kept, most float64
 		for _, cursor := range f.members {
 			if cursor.spec.Fragment.Scan.Static || cursor.stopped.Load() {
 				continue
@@ -160,13 +193,19 @@ func (c *Controller) observe() (lag, maxLag batch.Duration) {
 			point.Query, point.Table = q.index, len(r.Tables)
 			point.Worth, point.Cost = 1/float64(max(1, q.sources)), rate*cursor.work.cost()
 			point.Ceiling = cursor.ceiling()
+			keep := cmp.Or(point.Keep, 1)
+			cost, kept, most = cost+cursor.work.cost(), kept+keep*cursor.work.cost(), max(most, keep)
+			c.demand.offered, c.demand.kept = c.demand.offered+rate, c.demand.kept+keep*rate
+			c.demand.blocked = c.demand.blocked || cursor.carried.Load() < uint32(shedding.KeepAll) || f.live && f.held.Load()
 			cursor.sources.Store(int64(q.sources))
 			r.Points, c.cursors = append(r.Points, point), append(c.cursors, cursor)
 		}
 		table := shedding.Table{}
 		if !f.keyed {
 			table.Decode = rate * f.decoding.cost()
+			cost, kept = cost+f.decoding.cost(), kept+most*f.decoding.cost()
 		}
+		c.weigh(f, rate, cost, kept)
 		r.Tables = append(r.Tables, table)
 	}
 	clear(c.inlets)
@@ -174,6 +213,9 @@ func (c *Controller) observe() (lag, maxLag batch.Duration) {
 	for _, q := range c.engine.mergers {
 		c.inlets = q.observeIntake(r, c.inlets)
 		lag, maxLag = max(lag, q.oldestWaiting(present)), min(maxLag, q.plan.Options.MaxLag)
+	}
+	for _, point := range r.Points[len(c.cursors):] {
+		c.demand.all += point.Cost
 	}
 	for key, q := range c.queries {
 		if q.seen != c.number {

@@ -41,12 +41,14 @@ const (
 
 // Cursor runs a fragment on a table.
 type Cursor struct {
+	id   uint64
 	spec CursorSpec
 	// columns are the indexes in a lane of the scan's columns.
 	columns    []int
 	timeColumn int
 	memory     *operator.Memory
-	outlet     *Outlet
+	// outlet is nil if it stands in for another node's cursor.
+	outlet *Outlet
 	// resume is where it begins, unless that is the table's head or beginning.
 	resume *connector.Position
 
@@ -89,6 +91,15 @@ type Cursor struct {
 // NewCursor checks and compiles a fragment, which may come from another site, and
 // makes it its outlet's. The cursor does nothing until it is attached.
 func (e *Engine) NewCursor(spec CursorSpec) (*Cursor, error) {
+	c, err := e.compileCursor(spec)
+	if err == nil {
+		c.id = e.lastID.Add(1)
+		c.goOnFrom(c.outlet.claim(c, spec.Table.input))
+	}
+	return c, err
+}
+
+func (e *Engine) compileCursor(spec CursorSpec) (*Cursor, error) {
 	c := &Cursor{
 		spec:          spec,
 		timeColumn:    noTime,
@@ -107,7 +118,6 @@ func (e *Engine) NewCursor(spec CursorSpec) (*Cursor, error) {
 	if c.instances[0], err = newInstance(c); err != nil {
 		return nil, err
 	}
-	c.goOnFrom(c.outlet.claim(c, spec.Table.input))
 	return c, nil
 }
 
@@ -262,6 +272,7 @@ func (c *Cursor) instanceFor(l *lane) *instance {
 		return nil
 	case c.instances[l.index] == nil:
 		c.instances[l.index], _ = newInstance(c) // The first one compiled.
+		c.instances[l.index].advance(operator.Progress{Watermark: c.next.watermark})
 	}
 	return c.instances[l.index]
 }

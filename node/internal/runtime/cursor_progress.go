@@ -55,8 +55,7 @@ func (c *Cursor) settle(f *feed, w *wave) {
 	c.next.idle = idle
 	if watermark > c.next.watermark || flush {
 		c.next.watermark = watermark
-		if err := c.advance(operator.Progress{Watermark: watermark, Now: w.now, Flush: flush}); err != nil {
-			c.fail(err)
+		if !c.advanceOrFail(operator.Progress{Watermark: watermark, Now: w.now, Flush: flush}) {
 			return
 		}
 	}
@@ -87,8 +86,7 @@ func (c *Cursor) settle(f *feed, w *wave) {
 
 // cut sends all that the fragment holds, and a bookmark.
 func (c *Cursor) cut(f *feed, w *wave) {
-	if err := c.advance(operator.Progress{Watermark: c.next.watermark, Now: w.now, Flush: true}); err != nil {
-		c.fail(err)
+	if !c.advanceOrFail(operator.Progress{Watermark: c.next.watermark, Now: w.now, Flush: true}) {
 		return
 	}
 	c.uncut, c.cutAt = false, w.now
@@ -191,6 +189,18 @@ func (c *Cursor) bookSkipped(rows int64, until batch.Time) {
 
 func (c *Cursor) record(e sic.Entry) { c.ledger.Add(e, c.spec.Fragment.Scan.Grain) }
 
+// advanceOrFail reports whether the cursor goes on.
+func (c *Cursor) advanceOrFail(p operator.Progress) bool {
+	if c.stopped.Load() {
+		return false
+	}
+	err := c.advance(p)
+	if err != nil {
+		c.fail(err)
+	}
+	return err == nil
+}
+
 func (c *Cursor) advance(p operator.Progress) error {
 	for _, in := range c.instances {
 		if in == nil {
@@ -260,6 +270,9 @@ func (c *Cursor) end(f *feed, w *wave, notes []string, err error) {
 
 // fail sends a last marker. It is no cut, so a cursor that goes on meets the same failure.
 func (c *Cursor) fail(failure error) {
-	c.next.failure = failure.Error()
+	if c.next.failure = failure.Error(); c.outlet == nil {
+		c.stop()
+		return
+	}
 	c.send(now(), nil)
 }

@@ -22,6 +22,8 @@ type Config struct {
 	Cores float64
 	// StateBytes limits the state of all queries together.
 	StateBytes int64
+	// Tables returns the table with a key, for a sibling's errands, or nil.
+	Tables func(key string) *Table
 }
 
 // Engine runs the cursors and queries of one node.
@@ -33,6 +35,12 @@ type Engine struct {
 	// queryBytes limits one query, so that a runaway one fails before the others do.
 	queryBytes int64
 
+	tables func(key string) *Table
+	// sharing is nil while this node does all its own work.
+	sharing atomic.Pointer[sharing]
+	// lastID numbers feeds and cursors.
+	lastID atomic.Uint64
+
 	// rowNanos is the time spent on work that grows with the rows kept.
 	rowNanos atomic.Int64
 	// lastRows is when a feed last read rows, or a home took raw ones.
@@ -42,11 +50,12 @@ type Engine struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	// mu guards feeds, mergers, each feed's list of cursors, and each Table.
+	// mu guards feeds, mergers, siblings, each feed's list of cursors, and each Table.
 	mu    sync.Mutex
 	feeds []*feed
 	// mergers are the running queries whose homes take raw rows that may be shed.
-	mergers []*Query
+	mergers  []*Query
+	siblings []*Sibling
 }
 
 // New returns an engine with nothing to do.
@@ -54,6 +63,7 @@ func New(config Config) *Engine {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Engine{
 		site:       config.Site,
+		tables:     config.Tables,
 		lanes:      max(1, int(math.Ceil(config.Cores))),
 		budget:     newBudget(config.Cores),
 		memory:     operator.NewMemory(config.StateBytes, nil),
@@ -72,8 +82,9 @@ func (e *Engine) Close() {
 // Table is a table that cursors can read.
 type Table struct {
 	*connector.Table
-	name string
-	seed uint64
+	// key names this definition of it at every node of the site. It is empty if no other can know it.
+	name, key string
+	seed      uint64
 	// input is its log, if it has one.
 	input *connector.Input
 
@@ -87,11 +98,11 @@ type Table struct {
 }
 
 // NewTable prepares a table. Nothing is read until a cursor is attached.
-func (e *Engine) NewTable(name string, source *connector.Table, input *connector.Input) *Table {
+func (e *Engine) NewTable(name, key string, source *connector.Table, input *connector.Input) *Table {
 	// Each table draws its own sample, so that errors at two sources are independent.
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(e.site + "." + name))
-	return &Table{Table: source, name: name, seed: hash.Sum64(), input: input}
+	return &Table{Table: source, name: name, key: key, seed: hash.Sum64(), input: input}
 }
 
 // Attach starts cursors. Those given together all see a table's first row, and

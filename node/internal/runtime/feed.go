@@ -22,13 +22,16 @@ const (
 
 // feed is one reader of a table, and the cursors that share its blocks.
 type feed struct {
+	id     uint64
 	engine *Engine
 	table  *Table
 	live   bool
 	// keyed feeds decode every row, so shedding saves them no decoding.
 	keyed bool
-	start connector.Start
-	wake  chan struct{}
+	// borrowed says that it stands in for another node's feed.
+	borrowed bool
+	start    connector.Start
+	wake     chan struct{}
 	// shared lists this feed among its kind, unless it is one query's own.
 	shared *[]*feed
 
@@ -44,6 +47,15 @@ type feed struct {
 	decoding    meter
 	arrivals    arrivalRate
 	warnings    warnings
+	// lag is how far behind its live input the latest wave left it.
+	lag atomic.Int64
+	// held says that it is waiting for a full edge.
+	held atomic.Bool
+	// portable says that its rows are worth sending to siblings. For each row,
+	// keptCost is the seconds that its cursors take, packing those that it takes to
+	// put it in an errand, and rowBytes its text.
+	portable                    atomic.Bool
+	keptCost, packing, rowBytes gauge
 
 	// stepping guards the rest. Only a feed that is joining this one takes it from run.
 	stepping sync.Mutex
@@ -63,6 +75,10 @@ type feed struct {
 	row     int64
 	catchUp catchUp
 	triedAt batch.Time
+	// delegating says that the latest wave was shared. packer reads the blocks of errands.
+	delegating bool
+	packer     *lane
+	met        map[*Sibling]meeting
 	// over says that nothing more will be read, and failure why, if the input did not end.
 	over    bool
 	failure error
@@ -72,6 +88,7 @@ type feed struct {
 func (e *Engine) newFeed(first *Cursor) *feed {
 	table, present := first.spec.Table, now()
 	f := &feed{
+		id:       e.lastID.Add(1),
 		engine:   e,
 		table:    table,
 		live:     table.Schema().Live,
@@ -147,13 +164,17 @@ func (f *feed) run() {
 		if f.over || f.rejoin() {
 			break
 		}
+		wake := f.wake
+		if pause == sharedTick {
+			wake = nil
+		}
 		f.stepping.Unlock()
 		if pause > 0 {
 			// Ticks are aligned, so that feeds wake together and just after a second ends.
 			timer.Reset(pause - time.Duration(time.Now().UnixNano())%pause + time.Millisecond)
 			select {
 			case <-timer.C:
-			case <-f.wake:
+			case <-wake:
 			case <-f.engine.ctx.Done():
 			}
 		}
@@ -245,7 +266,8 @@ func (f *feed) step(until int64) (pause time.Duration) {
 		f.judgeBacklog(now())
 	}
 	urgency := f.urgency()
-	if urgency != sheddable && slices.ContainsFunc(f.cursors, (*Cursor).congested) {
+	held := urgency != sheddable && slices.ContainsFunc(f.cursors, (*Cursor).congested)
+	if f.held.Store(held); held {
 		f.settle(&wave{now: now(), held: true})
 		return idleTick
 	}
@@ -271,6 +293,9 @@ func (f *feed) step(until int64) (pause time.Duration) {
 	f.settle(w)
 
 	f.backlog = w.status == connector.Framed && (f.canWait || between(f.through, w.now).Std() > busyTick/10)
+	if f.lag.Store(0); f.live && f.backlog {
+		f.lag.Store(int64(between(f.through, w.now)))
+	}
 	if !f.backlog || f.canWait {
 		f.behindSince.Store(int64(batch.MaxTime))
 	}
@@ -280,6 +305,8 @@ func (f *feed) step(until int64) (pause time.Duration) {
 		return 0
 	case f.backlog:
 		return 0
+	case f.delegating && w.blocks > 0:
+		return sharedTick
 	case f.table.Traits().Paced || between(f.lastRows, w.now) < 2*batch.Second:
 		return busyTick
 	case slices.ContainsFunc(f.cursors, func(c *Cursor) bool { return !c.dormant(f, w.now) }):

@@ -54,18 +54,8 @@ func (l *lane) work(w *wave) {
 		if !found {
 			return
 		}
-		if l.block.CanWait {
-			l.decode(shedding.KeepAll)
-		} else {
-			l.decode(w.most)
-		}
-		w.timing.take(turn, func() {
-			for column, clock := range l.feed.clocks {
-				if clock != nil {
-					clock.observe(l.vectors[column], w.now, &l.readings[column])
-				}
-			}
-		})
+		l.decode(w, l.feed.columns)
+		w.timing.take(turn, func() { l.observe(w) })
 		began := time.Now()
 		l.rank(w.most)
 		l.took += time.Since(began)
@@ -85,8 +75,20 @@ func (l *lane) push() {
 	}
 }
 
-func (l *lane) decode(most shedding.Rate) {
-	f, own := l.feed, len(l.feed.clocks)
+// observe moves the feed's clocks over the block.
+func (l *lane) observe(w *wave) {
+	for column, clock := range l.feed.clocks {
+		if clock != nil {
+			clock.observe(l.vectors[column], w.now, &l.readings[column])
+		}
+	}
+}
+
+func (l *lane) decode(w *wave, columns []bool) {
+	f, own, most := l.feed, len(l.feed.clocks), w.most
+	if l.block.CanWait {
+		most = shedding.KeepAll
+	}
 	// The first and last rows are always decoded, so that time moves even when all is shed.
 	ends := slices.ContainsFunc(f.clocks, func(c *eventClock) bool { return c != nil })
 	drawn := l.sampler.Draw(f.table.seed, l.block.First, l.block.Rows, most, ends)
@@ -99,7 +101,7 @@ func (l *lane) decode(most shedding.Rate) {
 	}
 
 	began := time.Now()
-	for column, used := range f.columns {
+	for column, used := range columns {
 		if !used {
 			l.vectors[column] = nil
 		} else if l.vectors[column] == nil {

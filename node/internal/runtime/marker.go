@@ -33,6 +33,10 @@ func (c *Counts) add(other Counts) {
 	c.Ahead += other.Ahead
 }
 
+func (c *Counts) since(earlier Counts) Counts {
+	return Counts{c.Offered - earlier.Offered, c.Kept - earlier.Kept, c.Late - earlier.Late, c.Malformed - earlier.Malformed, c.Ahead - earlier.Ahead}
+}
+
 func (c *Counts) append(to []byte) []byte {
 	for _, n := range [...]int64{c.Offered, c.Kept, c.Late, c.Malformed, c.Ahead} {
 		to = wire.AppendUint(to, uint64(n))

@@ -44,6 +44,9 @@ type wave struct {
 	// rows were booked, and took these seconds.
 	rows    int64
 	seconds float64
+	// decoding is the part of those that went to the decoded rows.
+	decoding float64
+	decoded  int
 }
 
 // turns lets numbered callers through one at a time, in order.
@@ -69,6 +72,12 @@ func (f *feed) read(w *wave) {
 	for _, c := range f.cursors {
 		w.most = max(w.most, c.chooseRate(f, w.now))
 	}
+	errands := f.delegate(w)
+	if f.delegating {
+		f.runLanes(w, f.engine.lanes)
+		f.gather(w, errands)
+		return
+	}
 	width := 1
 	if f.backlog {
 		width = f.engine.lanes
@@ -79,6 +88,10 @@ func (f *feed) read(w *wave) {
 	case !f.canWait && f.backlog:
 		w.limit *= int(min(shedding.KeepAll/max(w.most, 1), blocksPerLane))
 	}
+	f.runLanes(w, width)
+}
+
+func (f *feed) runLanes(w *wave, width int) {
 	w.timing.changed.L, w.booking.changed.L = &w.timing.mu, &w.booking.mu
 	for len(f.lanes) < width {
 		f.lanes = append(f.lanes, newLane(f, len(f.lanes)))
@@ -98,24 +111,22 @@ func (f *feed) next(w *wave, l *lane) (turn int, found bool) {
 	if w.blocks == w.limit || w.status != connector.Framed || w.err != nil || f.row >= w.until {
 		return 0, false
 	}
-	if w.blocks > 0 && !f.canWait && f.table.Traits().Paced && f.reader.Through(w.now).Floor(batch.Second) > w.second {
+	if w.blocks > 0 && !f.canWait && !f.delegating && !f.borrowed && f.table.Traits().Paced && f.reader.Through(w.now).Floor(batch.Second) > w.second {
 		// A cut here finds the next second's panes empty, and need not send them twice.
 		return 0, false
 	}
-	if l.block.Stretch, l.block.Most = 1, int(min(w.until-f.row, math.MaxInt32)); !f.keyed {
-		// Half a batch is expected to be drawn, so that chance never overfills one.
-		l.block.Stretch = int(shedding.KeepAll / 2 / max(w.most, 1))
-	}
+	l.block.Stretch, l.block.Most = f.stretchFor(w, l), int(min(w.until-f.row, math.MaxInt32))
 	if w.status, w.err = f.reader.Next(w.now, &l.block); w.status != connector.Framed || w.err != nil {
 		return 0, false
 	}
-	if lost := l.block.First - f.row; lost > 0 {
+	if lost := l.block.First - f.row; lost > 0 && !f.borrowed {
 		f.warnings.add(fmt.Sprintf("%s no longer held %d rows by the time they could be read, so they count as shed", f.table.name, lost))
 		w.skipped += lost
 	}
 	l.block.CanWait = l.block.CanWait || f.catchUp.active
 	l.skipped, w.skipped, w.second = w.skipped, 0, l.block.Arrival(0).Floor(batch.Second)
 	f.row, f.canWait, f.lastRows = l.block.First+int64(l.block.Rows), l.block.CanWait, w.now
+	f.rowBytes.set(float64(l.block.TextBytes()) / float64(l.block.Rows))
 	w.blocks++
 	return w.blocks - 1, true
 }
@@ -130,16 +141,25 @@ func (f *feed) positionAfter(w *wave) connector.Position {
 
 // book counts a block that a lane has taken through all cursors.
 func (f *feed) book(w *wave, l *lane) {
-	w.rows += int64(l.block.Rows) + l.skipped
+	f.bookSkipped(w, l)
+	w.rows += int64(l.block.Rows)
 	if !f.keyed || l.block.CanWait {
-		w.seconds += f.decoding.observe(l.took, l.rows)
+		seconds := f.decoding.observe(l.took, l.rows)
+		w.seconds, w.decoding, w.decoded = w.seconds+seconds, w.decoding+seconds, w.decoded+l.rows
 	}
 	for _, c := range f.cursors {
-		if l.skipped > 0 {
-			seen, _ := c.timesOf(l)
-			c.bookSkipped(l.skipped, seen.Start)
-		}
 		w.seconds += c.book(l)
+	}
+}
+
+func (f *feed) bookSkipped(w *wave, l *lane) {
+	if l.skipped == 0 {
+		return
+	}
+	w.rows += l.skipped
+	for _, c := range f.cursors {
+		seen, _ := c.timesOf(l)
+		c.bookSkipped(l.skipped, seen.Start)
 	}
 }
 

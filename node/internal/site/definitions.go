@@ -80,6 +80,14 @@ func (d *definition) unit() string {
 	return string(d.kind) + " " + strings.ToValidUTF8(name[:min(len(name), longestName)], "") + " " + strconv.FormatUint(d.ID, 36)
 }
 
+// key names one definition of a table at every node of the site. It is empty for a FROM 'path'.
+func (d *definition) key() string {
+	if d.kind != tableKind {
+		return ""
+	}
+	return strconv.FormatUint(d.Edition, 36) + " " + d.name
+}
+
 // live reports whether the query reads anything that may never end.
 func (d *definition) live() bool {
 	for _, schema := range d.planned.Tables {

@@ -58,7 +58,7 @@ func (s *Site) openTable(def *definition, kept shard.Shard, epoch uint64) *holdi
 	if kept != nil {
 		h.input, h.broken = def.table.OpenInput(kept)
 	}
-	h.table = s.engine.NewTable(def.name, def.table, h.input)
+	h.table = s.engine.NewTable(def.name, def.key(), def.table, h.input)
 	if h.broken == nil {
 		return h
 	}
@@ -87,7 +87,7 @@ func (s *Site) holdTables(opened []*holding) {
 
 // redefine has a table's readers go on, from their last cut, under its new definition.
 func (s *Site) redefine(h *holding, def *definition) {
-	if h.def, h.table = def, s.engine.NewTable(def.name, def.table, h.input); h.input != nil {
+	if h.def, h.table = def, s.engine.NewTable(def.name, def.key(), def.table, h.input); h.input != nil {
 		h.input.Redefine(def.table)
 	}
 	for _, g := range h.guests {

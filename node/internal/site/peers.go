@@ -48,6 +48,8 @@ type peer struct {
 	guests map[uint64]*guest
 	// told is the last list of this node's tables that it was sent.
 	told []byte
+	// sibling is set for another node of this site.
+	sibling *runtime.Sibling
 }
 
 func newPeer(site, node string, link *federation.Link) *peer {
@@ -94,6 +96,9 @@ func (s *Site) LinkUp(link *federation.Link) {
 	defer s.mu.Unlock()
 	p, m := newPeer(link.Site(), link.Node(), link), s.member(link.Site())
 	s.peers[link], m.nodes, m.hasLinked = p, append(m.nodes, p), true
+	if p.site == s.config.Name {
+		p.sibling = s.engine.AddSibling(func(message []byte) { send(link, append([]byte{workTag}, message...)) })
+	}
 	s.sendHoldings(p)
 	s.readMembers()
 	s.reconcile(context.Background())
@@ -105,7 +110,9 @@ func (s *Site) LinkDown(link *federation.Link) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p, m := s.peers[link], s.member(link.Site())
-	delete(s.peers, link)
+	if delete(s.peers, link); p.sibling != nil {
+		p.sibling.Close()
+	}
 	m.nodes = slices.DeleteFunc(m.nodes, func(other *peer) bool { return other == p })
 	for _, q := range p.asked {
 		q.span.SetStatus(codes.Error, "the link went down")
@@ -161,6 +168,10 @@ func (s *Site) receive(p *peer, tag byte, r *wire.Reader) error {
 	case orphansTag:
 		if gone := s.whichAreGone(r); gone.count > 0 {
 			send(p.link, gone.after([]byte{goneTag}))
+		}
+	case workTag:
+		if p.sibling != nil {
+			return p.sibling.Receive(r.Take(r.Len()))
 		}
 	case settleTag, settledTag:
 		return s.takeSettlement(p, tag, r.Take(r.Len()))

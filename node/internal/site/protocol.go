@@ -33,6 +33,7 @@ const (
 	// Between the nodes of one site.
 	settleTag  byte = 13 // JSON: settlement, without its troubles
 	settledTag byte = 14 // JSON: settlement
+	workTag    byte = 15 // a message of runtime.Sibling
 )
 
 const (

@@ -102,12 +102,8 @@ func New(config Config) (*Site, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The other half is room for the garbage collector, blocks and edges.
-	engine := runtime.New(runtime.Config{Site: config.Name, Cores: config.Cores, StateBytes: config.MemoryBytes / 2})
 	s := &Site{
 		config:        config,
-		engine:        engine,
-		controller:    engine.NewController(policy, config.Floor),
 		results:       results.Pool{Limit: config.MemoryBytes / 8},
 		started:       time.Now(),
 		tablesChanged: make(chan struct{}, 1),
@@ -121,6 +117,9 @@ func New(config Config) (*Site, error) {
 		here:          newPeer(config.Name, config.NodeID, nil),
 		settling:      map[uint64]chan settlement{},
 	}
+	// The other half of the memory is room for the garbage collector, blocks and edges.
+	s.engine = runtime.New(runtime.Config{Site: config.Name, Cores: config.Cores, StateBytes: config.MemoryBytes / 2, Tables: s.tableFor})
+	s.controller = s.engine.NewController(policy, config.Floor)
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	return s, nil
 }
