@@ -1,6 +1,6 @@
 export CGO_ENABLED = 0
 
-.PHONY: build demo test lint bench clean
+.PHONY: build demo test lint bench soak clean
 
 build:
 	go build -o bin/weir ./cmd/weir
@@ -18,6 +18,9 @@ lint:
 
 bench: build
 	go run ./bench
+
+soak: build
+	go test -count=1 -v -timeout 40m ./e2e/nodes -run TestDiskUseStaysBounded -soak 30m
 
 clean:
 	rm -rf bin results
