@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -18,7 +19,7 @@ import (
 )
 
 // patience only ends a test that is already failing, so it is generous.
-const patience = 90 * time.Second
+const patience = 60 * time.Second
 
 type node struct {
 	*cluster.Node
@@ -141,8 +142,25 @@ func (s *site) node(id string) *node {
 
 func (s *site) deploy(sql string) {
 	s.t.Helper()
-	_, err := s.nodes[0].Deploy(s.t.Context(), sql)
-	check(s.t, err)
+	s.nodes[0].deploy(s.t, sql)
+}
+
+func (n *node) deploy(t *testing.T, sql string) {
+	t.Helper()
+	_, err := n.Deploy(t.Context(), sql)
+	check(t, err)
+}
+
+// restart starts stopped nodes at once, since each waits for a majority.
+func (s *site) restart(nodes ...*node) {
+	s.t.Helper()
+	ctx, errs := s.starting(), make([]error, len(nodes))
+	var starting sync.WaitGroup
+	for i, n := range nodes {
+		starting.Go(func() { errs[i] = n.Start(ctx) })
+	}
+	starting.Wait()
+	check(s.t, errors.Join(errs...))
 }
 
 func (s *site) query(name string) client.Query {

@@ -121,8 +121,12 @@ type poster struct {
 }
 
 func startPosting(t *testing.T, table string, pace pace, through ...*node) *poster {
+	return resumePosting(t, table, pace, 0, through...)
+}
+
+func resumePosting(t *testing.T, table string, pace pace, after int64, through ...*node) *poster {
 	ctx, cancel := context.WithCancel(t.Context())
-	p, done := &poster{t: t}, make(chan struct{})
+	p, done := &poster{t: t, acked: after}, make(chan struct{})
 	p.stop = func() { cancel(); <-done }
 	p.use(through...)
 	t.Cleanup(p.stop)
@@ -241,4 +245,13 @@ func (p *poster) advance(tails ...*tail) {
 	for _, l := range tails {
 		l.reach(rows)
 	}
+}
+
+// idle reports whether no post is under way.
+func (p *poster) idle() bool {
+	free := p.posting.TryLock()
+	if free {
+		p.posting.Unlock()
+	}
+	return free
 }
