@@ -9,10 +9,13 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/weir-stream/weir/internal/client"
 )
 
 func TestAnyNodeAnswersAnyCall(t *testing.T) {
@@ -121,6 +124,21 @@ func TestASiteGrowsRestartsAndShrinks(t *testing.T) {
 		oslo.grow()
 		oslo.settle()
 	})
+	work(oslo.nodes[1], func() {
+		founder.Kill()
+		oslo.nodes = oslo.without(founder)
+		await(t, func() error {
+			tables, err := oslo.nodes[0].Tables(t.Context())
+			if err == nil && slices.ContainsFunc(tables, func(table client.Table) bool { return table.Node == founder.id }) {
+				return fmt.Errorf("the dead node has some of %+v", tables)
+			}
+			return err
+		})
+		addLines()
+		oslo.restart(founder)
+		oslo.nodes = append([]*node{founder}, oslo.nodes...)
+		oslo.settle()
+	})
 	for _, end := range []func(*node){(*node).Kill, (*node).Stop} {
 		for _, n := range oslo.nodes {
 			end(n)
@@ -164,18 +182,20 @@ func TestWithoutAMajority(t *testing.T) {
 	}
 
 	var calling sync.WaitGroup
-	errs := make([]error, 5)
-	calling.Go(func() { _, errs[0] = last.Deploy(ctx, httpTable("more")) })
-	calling.Go(func() { errs[1] = light.post(ctx, last.Client, "events", int64(light.rows)) })
-	calling.Go(func() { _, errs[2] = last.InviteNode(ctx, 1) })
-	calling.Go(func() { _, errs[3] = last.RemoveNode(ctx, others[0].id, false) })
-	calling.Go(func() { errs[4] = last.Tail(ctx, "copied", url.Values{}, &strings.Builder{}) })
+	var deploying, inviting, removing, posting error
+	calling.Go(func() { _, deploying = last.Deploy(ctx, httpTable("more")) })
+	calling.Go(func() { _, inviting = last.InviteNode(ctx, 1) })
+	calling.Go(func() { _, removing = last.RemoveNode(ctx, others[0].id, false) })
+	calling.Go(func() { posting = light.post(ctx, last.Client, "events", int64(light.rows)) })
 	calling.Wait()
-	for _, err := range errs {
-		t.Logf("%#v", err)
+	for _, err := range []error{deploying, inviting, removing} {
+		wantRefusal(t, err, http.StatusServiceUnavailable, "majority of the site's voting nodes")
 	}
-	queries, err := last.Queries(ctx)
-	t.Logf("%+v %v", queries, err)
+	wantRefusal(t, posting, http.StatusServiceUnavailable, "table events", "cut off")
+	oslo.nodes = []*node{last}
+	if q := oslo.query("copied"); q.Reason == "" {
+		t.Errorf("no reason is given: %+v", q)
+	}
 
 	oslo.restart(others[0])
 	events := resumePosting(t, "events", light, int64(light.rows), last)

@@ -1,0 +1,177 @@
+//go:build linux
+
+package nodes
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/weir-stream/weir/internal/testenv"
+)
+
+// smallDisk runs the test again with a file system of 200 MB to itself. It returns that in the child, and "" in the parent.
+func smallDisk(t *testing.T) string {
+	const variable = "WEIR_TEST_DISK"
+	if dir := os.Getenv(variable); dir != "" {
+		return dir
+	}
+	t.Parallel()
+	dir, arguments := t.TempDir(), []string{"--mount"}
+	if os.Geteuid() != 0 {
+		arguments = append(arguments, "--map-root-user")
+	}
+	arguments = append(arguments, "sh", "-c", `mount -t tmpfs -o size=200000000 tmpfs "$0" && exec "$@"`, dir)
+	if output, err := exec.Command("unshare", append(arguments, "true")...).CombinedOutput(); err != nil {
+		testenv.Absent(t, fmt.Sprintf("cannot mount a tmpfs with unshare: %v: %s", err, output))
+	}
+	testenv.Binary(t)
+	child := exec.CommandContext(t.Context(), "unshare", append(arguments, os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")...)
+	child.Env = append(os.Environ(), variable+"="+dir)
+	output, err := child.CombinedOutput()
+	if t.Logf("%s", output); err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()) {
+		t.Errorf("it did not pass on a small disk (%v)", err)
+	}
+	return ""
+}
+
+// moveTo restarts a node with its data folder on another disk.
+func (s *site) moveTo(disk string, n *node) {
+	n.Stop()
+	data := filepath.Join(disk, "data")
+	check(s.t, exec.Command("cp", "-a", n.Data, data).Run())
+	n.Data = data
+	s.restart(n)
+}
+
+// fill takes all that is left of a disk, until empty gives it back.
+func fill(t *testing.T, disk string) {
+	f, err := os.OpenFile(filepath.Join(disk, "filling"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	check(t, err)
+	for block := make([]byte, 1<<20); err == nil; {
+		_, err = f.Write(block)
+	}
+	if check(t, f.Close()); !errors.Is(err, syscall.ENOSPC) {
+		t.Fatal(err)
+	}
+}
+
+func empty(t *testing.T, disk string) { check(t, os.Remove(filepath.Join(disk, "filling"))) }
+
+func TestAFullDisk(t *testing.T) {
+	disk := smallDisk(t)
+	if disk == "" {
+		return
+	}
+	oslo := newSite(t, 1)
+	n, posted := oslo.nodes[0], int64(0)
+	oslo.moveTo(disk, n)
+	oslo.deploy(httpTable("events") + running.query("totals", "events", exact) +
+		`CREATE TABLE ticks (id BIGINT) WITH (connector = 'generator', rate = 20); CREATE QUERY ticking AS SELECT id FROM ticks;`)
+	awaitReason := func(full bool) {
+		t.Helper()
+		await(t, func() error {
+			if q := oslo.query("ticking"); q.State != "running" || strings.Contains(q.Reason, "the disk is full") != full {
+				return fmt.Errorf("%+v", q)
+			}
+			return nil
+		})
+	}
+	works := func() {
+		t.Helper()
+		awaitReason(false)
+		events := resumePosting(t, "events", light, posted, n)
+		totals := startTail(t, n, "totals", running)
+		events.advance(totals)
+		events.stop()
+		posted = events.count()
+		totals.reach(posted)
+		totals.stop()
+	}
+	refuses := func() {
+		t.Helper()
+		// If these rows counted, every later total would be wrong.
+		wantRefusal(t, light.post(t.Context(), n.Client, "events", posted+1), http.StatusInsufficientStorage, "the disk is full", n.Data)
+		_, err := n.Deploy(t.Context(), httpTable("more"))
+		wantRefusal(t, err, http.StatusInsufficientStorage, "the disk is full", n.Data)
+		awaitReason(true)
+		totals := startTail(t, n, "totals", running)
+		totals.reach(posted)
+		totals.stop()
+	}
+
+	works()
+	fill(t, disk)
+	refuses()
+	empty(t, disk)
+	works()
+
+	for _, end := range []func(){n.Kill, n.Stop} {
+		fill(t, disk)
+		refuses()
+		end()
+		oslo.restart(n)
+		refuses()
+		empty(t, disk)
+		works()
+	}
+
+	// Without the space that it had set aside, it says why it cannot start.
+	n.Kill()
+	check(t, os.Remove(filepath.Join(n.Data, "BALLAST")))
+	fill(t, disk)
+	if err := n.Start(oslo.starting()); err == nil || !strings.Contains(err.Error(), "weir: the disk is full") {
+		t.Fatalf("starting gave %v", err)
+	}
+	empty(t, disk)
+	oslo.restart(n)
+	works()
+}
+
+func TestOneFullDiskOfThree(t *testing.T) {
+	disk := smallDisk(t)
+	if disk == "" {
+		return
+	}
+	oslo := newSite(t, 3)
+	cramped := oslo.nodes[2]
+	oslo.moveTo(disk, cramped)
+	var tails []*tail
+	for i := range oslo.nodes {
+		table := fmt.Sprint("events", i)
+		oslo.deploy(httpTable(table) + running.query("totals_"+table, table, exact))
+		tails = append(tails, startTail(t, oslo.nodes[i], "totals_"+table, running))
+	}
+	oslo.settle()
+	posted := make([]int64, len(tails))
+	post := func(i int) error {
+		err := light.post(t.Context(), oslo.nodes[0].Client, fmt.Sprint("events", i), posted[i])
+		if err == nil {
+			posted[i] += int64(light.rows)
+		}
+		return err
+	}
+
+	fill(t, disk)
+	for range 10 {
+	for i := range tails {
+		t.Log(i, post(i))
+	}
+	time.Sleep(500*time.Millisecond)
+	}
+	qs, _ := oslo.nodes[0].Queries(t.Context())
+	for _, q := range qs { t.Log(q.Node == cramped.id, q.Backup == cramped.id, q.State, q.Reason) }
+	empty(t, disk)
+	for i, l := range tails {
+		await(t, func() error { return post(i) })
+		l.reach(posted[i])
+	}
+	oslo.settle()
+}
