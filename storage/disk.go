@@ -145,13 +145,10 @@ func (s *Store) walPath(number int) string {
 
 // admit says why Badger cannot safely take a transaction, if it cannot.
 func (s *Store) admit() error {
-	if s.wal.allocated && s.wal.cost < memtableSize {
+	if s.wal.allocated && s.wal.cost < memtableSize || s.need(s.disk.floor()) == nil {
 		if !s.wal.ballasted {
 			s.layBallast()
 		}
-		return nil
-	}
-	if s.need(s.disk.floor()) == nil {
 		return nil
 	}
 	s.wal.ballasted = false
