@@ -108,7 +108,8 @@ func (p *poster) take(ctx context.Context) error {
 	defer cancel()
 	receipt, err := p.server.backend.Post(ctx, p.table, p.request)
 	p.receipt = client.Receipt(receipt)
-	if errors.Is(err, connector.ErrUnknownOutcome) && p.request.Key == "" {
+	unknown := errors.Is(err, connector.ErrUnknownOutcome)
+	if p.doubtful = p.doubtful || unknown && p.ownKey; unknown && p.request.Key == "" {
 		// An error with a status is final.
 		return statusError{http.StatusServiceUnavailable, err}
 	}
