@@ -3,7 +3,6 @@ package site
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -201,6 +200,12 @@ func (s *Site) OwnerOfTable(name string) (node string, err error) {
 	return s.owner(tableKind, name, def != nil && s.held[def.ID] != nil)
 }
 
+// obstacle is why a table or query cannot run for now. It is worth waiting out, as a move is.
+type obstacle struct{ error }
+
+func (obstacle) Is(target error) bool { return target == client.ErrMoving }
+func (o obstacle) Unwrap() error      { return o.error }
+
 func (s *Site) owner(k kind, name string, ready bool) (node string, err error) {
 	def := s.defined.get(k, name)
 	if def == nil {
@@ -210,7 +215,7 @@ func (s *Site) owner(k kind, name string, ready bool) (node string, err error) {
 	case here && ready, def.ID == 0:
 		return "", nil
 	case role.Err != nil:
-		return "", fmt.Errorf("%w: %w", client.ErrMoving, role.Err)
+		return "", obstacle{role.Err}
 	case role.Owner == "" || role.Owner == s.config.NodeID:
 		return "", client.ErrMoving
 	default:
