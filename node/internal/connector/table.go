@@ -183,6 +183,15 @@ func (t *Table) Check() error {
 	return file.Close()
 }
 
+// LacksFiles reports whether it is a file table whose path matches nothing.
+func (t *Table) LacksFiles() bool {
+	if t.traits.Connector != fileConnector {
+		return false
+	}
+	_, err := t.env.find(t.path)
+	return err != nil
+}
+
 // Schema describes the table as a source.
 func (t *Table) Schema() plan.Schema {
 	schema := plan.Schema{Columns: t.spec.Columns, Live: t.live()}

@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/shard"
 	"github.com/weir-stream/weir/internal/wire"
 	"github.com/weir-stream/weir/node/internal/connector"
 	"github.com/weir-stream/weir/node/internal/runtime"
+	"github.com/weir-stream/weir/storage"
 )
 
 // holding is a table that this node reads, for every query that wants it. Site.mu guards it.
@@ -46,11 +48,18 @@ func (s *Site) openTables(defined definitions) (opened []*holding) {
 	}
 	s.mu.Unlock()
 	for _, def := range current {
-		if role, here := s.role(def); here {
+		if role, here := s.role(def); here && !s.leftBehind(def) {
 			opened = append(opened, s.openTable(def, role.Shard, role.Epoch))
 		}
 	}
 	return opened
+}
+
+// leftBehind reports whether a table's files are on another node of the site, and not
+// here too. Its readers then wait for that node: reading here would lose their places.
+func (s *Site) leftBehind(def *definition) bool {
+	return def.Node != "" && def.Node != s.config.NodeID && def.table.LacksFiles() &&
+		slices.ContainsFunc(s.config.Catalog.Nodes(), func(n storage.Node) bool { return n.ID == def.Node })
 }
 
 func (s *Site) openTable(def *definition, kept shard.Shard, epoch uint64) *holding {

@@ -119,6 +119,9 @@ func (r *reconciliation) tend(q *homedQuery, src *source, sources int) {
 	if fragment.Scan.File {
 		h = s.fileOf(q, fragment.Scan.Table)
 		o, offered, want = offer{Name: fragment.Scan.Table, Schema: h.table.Schema(), site: r.self}, true, target{holder: s.here}
+		if src.edge == nil && s.leftBehind(h.def) {
+			want.holder = nil
+		}
 	}
 	switch {
 	case !offered:
