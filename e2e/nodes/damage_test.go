@@ -112,7 +112,6 @@ func TestADamagedCheckpointIsNamedAndNotLoaded(t *testing.T) {
 		var results strings.Builder
 		err := n.Tail(t.Context(), "marked", url.Values{}, &results)
 		q := oslo.query("marked")
-		t.Log(q.Reason)
 		if err == nil || results.Len() > 0 || q.State != "failed" {
 			t.Fatalf("%+v gave %q, %v", q, &results, err)
 		}
@@ -153,7 +152,6 @@ func TestTheSecondCopyStandsInForADamagedOne(t *testing.T) {
 			oslo.destroy(owner)
 		}
 		events.advance(results)
-		t.Log(harmed.Log())
 	})
 }
 
@@ -174,7 +172,6 @@ func TestANodeWithDamagedFilesDoesNotStart(t *testing.T) {
 		if err == nil {
 			t.Fatalf("it started with a damaged %s file", suffix)
 		}
-		t.Log(err)
 		wantWords(t, err.Error(), "damaged", n.Data)
 	}
 }

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/weir-stream/weir/internal/testenv"
 )
@@ -160,14 +159,15 @@ func TestOneFullDiskOfThree(t *testing.T) {
 	}
 
 	fill(t, disk)
-	for range 10 {
 	for i := range tails {
-		t.Log(i, post(i))
+		// A table with only its second copy there may go on, with another.
+		if err := post(i); err != nil || oslo.reader(fmt.Sprint("events", i)) == cramped {
+			wantRefusal(t, err, http.StatusInsufficientStorage, "the disk is full")
+		}
 	}
-	time.Sleep(500*time.Millisecond)
-	}
-	qs, _ := oslo.nodes[0].Queries(t.Context())
-	for _, q := range qs { t.Log(q.Node == cramped.id, q.Backup == cramped.id, q.State, q.Reason) }
+	// The other two are still a majority.
+	oslo.deploy(httpTable("more"))
+	check(t, light.post(t.Context(), oslo.nodes[0].Client, "more", 0))
 	empty(t, disk)
 	for i, l := range tails {
 		await(t, func() error { return post(i) })
