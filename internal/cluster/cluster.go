@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -27,7 +28,9 @@ const anyPort = "127.0.0.1:0"
 type Cluster struct {
 	Nodes []*Node
 	// Env is added to the environment of the nodes that start from now on.
-	Env    []string
+	Env []string
+	// Under is a command, such as nsenter, that becomes each node that is added from now on.
+	Under  []string
 	binary string
 	dir    string
 }
@@ -43,6 +46,7 @@ type Node struct {
 	Process     *os.Process
 
 	cluster *Cluster
+	under   []string
 	exited  chan struct{}
 	log     lastLines
 }
@@ -56,6 +60,7 @@ func New(binary string) (*Cluster, error) {
 // Add starts a site with the given flags. It joins the sites that are there already.
 func (c *Cluster) Add(ctx context.Context, site string, flags ...string) (*Node, error) {
 	n := &Node{Site: site, Files: filepath.Join(c.dir, site, "files"), Data: filepath.Join(c.dir, site, "data"), cluster: c}
+	n.under = c.Under
 	if err := os.MkdirAll(n.Files, 0o700); err != nil {
 		return nil, err
 	}
@@ -85,7 +90,8 @@ var readyLine = regexp.MustCompile(`msg=ready .*api=(\S+)`)
 
 // Start runs the node on its data folder, and waits until it is ready.
 func (n *Node) Start(ctx context.Context, flags ...string) error {
-	command := exec.Command(n.cluster.binary, append([]string{"node", "--data", n.Data}, flags...)...)
+	words := slices.Concat(n.under, []string{n.cluster.binary, "node", "--data", n.Data}, flags)
+	command := exec.Command(words[0], words[1:]...)
 	command.Env = append(os.Environ(), n.cluster.Env...)
 	command.SysProcAttr = tiedToParent()
 	stderr, err := command.StderrPipe()
