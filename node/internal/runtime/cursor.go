@@ -106,6 +106,7 @@ func (e *Engine) compileCursor(spec CursorSpec) (*Cursor, error) {
 		memory:        operator.NewMemory(e.queryBytes, e.memory),
 		outlet:        spec.Outlet,
 		instances:     make([]*instance, e.lanes),
+		rate:          shedding.KeepAll,
 		throttle:      throttle{ceiling: 1},
 		sentWatermark: batch.MinTime,
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/internal/wire"
+	"github.com/weir-stream/weir/shedding"
 	"github.com/weir-stream/weir/sic"
 )
 
@@ -110,7 +111,7 @@ func (q *Query) newInlet(source Source) *Inlet {
 		query:         q,
 		source:        source,
 		scan:          &q.plan.Fragments[source.Fragment].Scan,
-		latest:        marker{watermark: batch.MinTime, canWait: !source.Live},
+		latest:        marker{watermark: batch.MinTime, rate: shedding.KeepAll, canWait: !source.Live},
 		paced:         -1,
 		addedAt:       now(),
 		idleThrough:   batch.MinTime,

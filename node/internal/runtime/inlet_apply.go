@@ -104,7 +104,7 @@ func (in *Inlet) relink(e event) {
 	if e.link != in.link {
 		in.heardAt = e.at
 	}
-	in.latest = marker{watermark: in.latest.watermark, counts: in.latest.counts, cpu: in.latest.cpu, canWait: !in.source.Live}
+	in.latest = marker{watermark: in.latest.watermark, counts: in.latest.counts, cpu: in.latest.cpu, rate: in.latest.rate, canWait: !in.source.Live}
 	in.link, in.reason, in.upstream, in.owed = e.link, e.reason, e.upstream, 0
 	in.history, in.intake, in.changed = history{}, intake{}, true
 	in.acks.toldAt = 0
