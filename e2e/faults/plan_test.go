@@ -31,6 +31,10 @@ type fault struct {
 	at, lasts time.Duration
 }
 
+func (f fault) String() string {
+	return fmt.Sprintf("(%v: %s of %c for %v)", f.at, f.kind, 'a'+f.site, f.lasts)
+}
+
 // target is the same for faults that cannot overlap.
 func (f fault) target() int {
 	if f.kind == silentParting || f.kind == resetParting {
