@@ -77,6 +77,7 @@ type path struct {
 	quickest batch.Duration
 	// drainRate is the bytes a second that were credited while the latest receipt was out.
 	drainRate float64
+	silence   silence
 }
 
 type receipt struct {
@@ -136,6 +137,7 @@ func (o *Outlet) credit(bytes int, at batch.Time) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	wasFull := o.outstanding() >= edgeCredit
+	o.hear(at)
 	o.credited = min(o.credited+int64(bytes), o.delivered)
 	for len(o.receipts) > 0 && o.receipts[0].through <= o.credited {
 		took := max(1, between(o.receipts[0].left, at))
@@ -161,7 +163,8 @@ func (o *Outlet) drain(at batch.Time) {
 	for o.deliver == nil && len(o.waiting) > 0 {
 		o.pack()
 	}
-	for o.deliver != nil && (len(o.leaving) > 0 || o.takeNext(at)) && o.delivered-o.credited < edgeCredit {
+	open := o.deliver != nil && !o.silent(at)
+	for open && (len(o.leaving) > 0 || o.takeNext(at)) && o.delivered-o.credited < edgeCredit {
 		message := o.leaving[0]
 		o.leaving, o.held = o.leaving[1:], o.held-int64(len(message))
 		if o.delivered += int64(len(message)); o.delivered-o.lastReceipt >= creditStep {
@@ -252,7 +255,7 @@ func (o *Outlet) flow(at batch.Time) flow {
 	defer o.mu.Unlock()
 	o.drain(at)
 	f := flow{made: o.made, quickest: o.quickest, drainRate: o.drainRate}
-	if len(o.receipts) > 0 {
+	if len(o.receipts) > 0 && o.silence.since == 0 {
 		// An edge that has just slowed down shows in the receipt that has not come.
 		atBest := o.receipts[0].rateIfCredited(at)
 		if f.delay = max(1, between(o.receipts[0].made, at)); f.drainRate == 0 || atBest < f.drainRate {
