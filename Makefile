@@ -1,6 +1,6 @@
 export CGO_ENABLED = 0
 
-.PHONY: build demo test lint bench soak clean
+.PHONY: build demo test faults lint bench soak clean
 
 build:
 	go build -o bin/weir ./cmd/weir
@@ -11,6 +11,11 @@ demo: build
 # The end-to-end tests run bin/weir, which the test cache cannot see.
 test: build
 	go test -count=1 ./...
+
+# 200 faults in each mode, which takes about six minutes.
+SEED ?= 1
+faults: build
+	go test -count=1 -v -timeout 30m -parallel 4 ./e2e/faults -run Seeded -long -faults 200 -seed $(SEED)
 
 lint:
 	go vet ./...

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // result is a row of a query.
@@ -70,6 +71,8 @@ type tail struct {
 	pending []byte
 	results []result
 	err     error
+	// interrupted says that it has had to reconnect.
+	interrupted atomic.Bool
 }
 
 func (s *site) tail(ctx context.Context, query string) *tail {
@@ -77,7 +80,7 @@ func (s *site) tail(ctx context.Context, query string) *tail {
 	go func() {
 		// Follow does not wait for a node that is down as it begins.
 		err := within(patience, func() error {
-			err := s.Follow(ctx, query, url.Values{"from": {"0"}}, t, func(string) {})
+			err := s.Follow(ctx, query, url.Values{"from": {"0"}}, t, func(string) { t.interrupted.Store(true) })
 			t.mu.Lock()
 			defer t.mu.Unlock()
 			if len(t.results) > 0 || ctx.Err() != nil {
@@ -201,4 +204,10 @@ func complete(results []result) error {
 		}
 	}
 	return nil
+}
+
+// gives waits for a query's results, and checks that they are complete and as wanted.
+func (t *tail) gives(want []string) error {
+	got, err := t.atLeast(len(want))
+	return errors.Join(err, unless(len(want) > 0, "no results are expected"), sameRows("the computed answer", valuesOf(got), want), complete(got))
 }

@@ -26,6 +26,8 @@ var (
 const (
 	longWait    = `wait = '10m'`
 	sheddingOff = longWait + `, shedding = 'off'`
+	// unhurried may shed, but not because the machine is busy for a moment.
+	unhurried = longWait + `, max_lag = '10s'`
 )
 
 func lightLoad() workload { return workload{seed: *seed, batchRows: 8} }

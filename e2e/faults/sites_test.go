@@ -19,7 +19,7 @@ import (
 )
 
 // patience only ends a test that is already failing, so it is generous.
-const patience = 25 * time.Second
+const patience = 90 * time.Second
 
 // site is a node on a machine of its own. Its client outlasts its restarts.
 type site struct {
@@ -58,12 +58,6 @@ func startSites(t *testing.T, binary, names string, flags ...string) []*site {
 	}
 	awaitLinks(sites...)
 	return sites
-}
-
-func twoSites(t *testing.T, flags ...string) (a, b *site) {
-	t.Helper()
-	sites := startSites(t, testenv.Binary(t), "ab", flags...)
-	return sites[0], sites[1]
 }
 
 func must(t *testing.T, err error) {

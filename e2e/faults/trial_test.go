@@ -216,11 +216,8 @@ func (tr *trial) each(check func(*watched) error) error {
 // checkExact compares each query's results with what they should be.
 func (tr *trial) checkExact() error {
 	return tr.each(func(w *watched) error {
-		want := tr.answer(w)
-		total, unaccounted := tr.accounts(w)
-		got, err := w.tail.atLeast(len(want))
-		return errors.Join(unaccounted, err, unless(total.Shed == 0, "%d rows were shed", total.Shed), unless(len(want) > 0, "it has no results"),
-			sameRows("the computed answer", valuesOf(got), want), complete(got))
+		total, err := tr.accounts(w)
+		return errors.Join(err, unless(total.Shed == 0, "%d rows were shed", total.Shed), w.tail.gives(tr.answer(w)))
 	})
 }
 

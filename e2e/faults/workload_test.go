@@ -128,9 +128,11 @@ var queries = []query{
 	alarms("logged_alarms", atB, "log", inFile),
 }
 
+// slowly lets all rows through, at great cost.
+const slowly = `WHERE CHAR_LENGTH(REGEXP_REPLACE(REPEAT(CAST(id * 1000003 AS VARCHAR), 100), '[0-4]', 'xy')) > 0`
+
 // costly alone needs more than the CPU of a node that is meant to shed.
-var costly = totals("costly", atB, "events", 2,
-	`WHERE CHAR_LENGTH(REGEXP_REPLACE(REPEAT(CAST(id * 1000003 AS VARCHAR), 100), '[0-4]', 'xy')) > 0`, atA, atB, atC)
+var costly = totals("costly", atB, "events", 2, slowly, atA, atB, atC)
 
 func row(values ...any) string { return strings.TrimSpace(fmt.Sprintln(values...)) }
 
