@@ -46,6 +46,12 @@ type Checkpoint struct {
 	// Count is how many there have been, and RestoreMS how long the query took to load its state.
 	Count     int64 `json:"count"`
 	RestoreMS int64 `json:"restore_ms"`
+	// TotalBytes is the size of them all, without results, and ReceivedBytes that
+	// of what the query's sources had sent it by the latest.
+	TotalBytes    int64 `json:"total_bytes"`
+	ReceivedBytes int64 `json:"received_bytes"`
+	// StateBytes is what the query held in memory at the latest.
+	StateBytes int64 `json:"state_bytes"`
 }
 
 // Source is one table at one site, as read by a query.

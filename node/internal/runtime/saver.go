@@ -26,6 +26,10 @@ type CheckpointStatus struct {
 	// At and Bytes are those of the latest.
 	At    time.Time
 	Bytes int
+	// Total is the bytes of them all, and Received those of the messages that they cover.
+	Total, Received int64
+	// State is the bytes that the query held at the latest.
+	State int64
 	// Stall is the longest that one held the query up, and Restore how long the start took.
 	Stall, Restore time.Duration
 }
@@ -159,6 +163,7 @@ func (s *saver) save(end *ending) error {
 	}
 	bytes := commit.Bytes()
 	publish := q.spec.Stage(&commit)
+	taken := s.taken
 	s.cost = time.Since(began)
 	s.changed, s.pressing, s.staged, s.taken, s.savedAt = false, false, 0, 0, now()
 
@@ -167,8 +172,9 @@ func (s *saver) save(end *ending) error {
 		wake = in.acks.saving(in.applied) || wake
 	}
 	q.mu.Lock()
-	q.checkpoints.Count, q.checkpoints.At, q.checkpoints.Bytes = q.checkpoints.Count+1, began, bytes
-	q.checkpoints.Stall = max(q.checkpoints.Stall, s.cost)
+	c := &q.checkpoints
+	c.Count, c.At, c.Bytes, c.Stall = c.Count+1, began, bytes, max(c.Stall, s.cost)
+	c.Total, c.Received, c.State = c.Total+int64(bytes), c.Received+int64(taken), q.memory.Used()
 	q.mu.Unlock()
 
 	underWay := make(chan struct{})

@@ -81,7 +81,10 @@ func (q *homedQuery) describe(into *client.Query) {
 		})
 	}
 	if c := status.Checkpoints; c.Count > 0 || c.Restore > 0 {
-		into.Checkpoint = &client.Checkpoint{Bytes: int64(c.Bytes), StallMS: c.Stall.Milliseconds(), Count: c.Count, RestoreMS: c.Restore.Milliseconds()}
+		into.Checkpoint = &client.Checkpoint{
+			Bytes: int64(c.Bytes), StallMS: c.Stall.Milliseconds(), Count: c.Count, RestoreMS: c.Restore.Milliseconds(),
+			TotalBytes: c.Total, ReceivedBytes: c.Received, StateBytes: c.State,
+		}
 		if c.Count > 0 {
 			into.Checkpoint.AgeMS = time.Since(c.At).Milliseconds()
 		}
