@@ -21,8 +21,9 @@ lint:
 	go vet ./...
 	golangci-lint run
 
+# BENCH holds flags, as in: make bench BENCH="-engines weir,node"
 bench: build
-	go run ./bench
+	go run ./bench $(BENCH)
 
 soak: build
 	go test -count=1 -v -timeout 40m ./e2e/nodes -run TestDiskUseStaysBounded -soak 30m

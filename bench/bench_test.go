@@ -20,8 +20,8 @@ func TestWeirAndDuckDBAgreeWhileFlinkIsAbsent(t *testing.T) {
 	if err := run(t.Context(), opts, &out, io.Discard); err != nil {
 		t.Fatal(err)
 	}
-	if got := out.String(); !strings.Contains(got, "flink is left out") || strings.Count(got, "x  ") != len(workloads()) {
-		t.Errorf("want a line on Flink, and a ratio for each workload:\n%s", got)
+	if got := out.String(); !strings.Contains(got, "flink is left out") || strings.Count(got, "x  ") != 2*len(workloads()) || strings.Count(got, "node ÷ weir") != len(workloads()) {
+		t.Errorf("want a line on Flink, and ratios to a node and to DuckDB for each workload:\n%s", got)
 	}
 }
 

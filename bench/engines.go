@@ -25,6 +25,8 @@ type engine struct {
 	// directory, and writes its rows to files in out or, if piped, to standard output.
 	command func(w workload, in, out string) []string
 	piped   bool
+	// node, if set, is the weir binary on a node of which workloads are deployed instead.
+	node string
 	// warmsUp asks for the slope between half the input and all of it.
 	warmsUp bool
 }
@@ -41,6 +43,15 @@ func findEngines(ctx context.Context, opts options, scratch string, out io.Write
 			if e, err = findWeir(opts.weir); err != nil {
 				return nil, fmt.Errorf("%w; run make build, or give -weir", err)
 			}
+		case "node":
+			e.version = "weir node with checkpoints"
+			if e.node, err = locate(opts.weir); err != nil {
+				return nil, fmt.Errorf("%w; run make build, or give -weir", err)
+			}
+		case "before":
+			if e, err = findWeir(opts.before); err != nil {
+				return nil, fmt.Errorf("%w; give -before an earlier weir binary", err)
+			}
 		case "flink":
 			e, err = findFlink(ctx, scratch)
 			remedy = "Install JDK 17, run `" + install + " --no-deps apache-flink-libraries=2.2.0` and set FLINK_LIB=DIR/pyflink/lib."
@@ -48,7 +59,7 @@ func findEngines(ctx context.Context, opts options, scratch string, out io.Write
 			e, err = findDuckDB(ctx)
 			remedy = "Run `" + install + " duckdb-cli` and set DUCKDB=DIR/bin/duckdb, or put duckdb on PATH."
 		default:
-			return nil, fmt.Errorf("unknown engine %q; choose from weir, flink, duckdb", name)
+			return nil, fmt.Errorf("unknown engine %q; choose from weir, node, before, flink, duckdb", name)
 		}
 		if err != nil {
 			fmt.Fprintf(out, "%s is left out: %v. %s\n", name, err, remedy)
@@ -92,9 +103,14 @@ func quoted(s string) string { return "'" + strings.ReplaceAll(s, "'", "''") + "
 func findWeir(binary string) (engine, error) {
 	path, err := locate(binary)
 	return engine{version: binary, piped: true, command: func(w workload, _, _ string) []string {
-		tables := declarations(w, "TIMESTAMP", func(file string) string { return "connector = 'file', path = " + quoted(file) })
-		return []string{path, "run", "--cpu", "1", "--format", "jsonl", "-e", strings.Join(append(tables, w.stream), ";\n")}
+		return []string{path, "run", "--cpu", "1", "--format", "jsonl", "-e", weirScript(w, w.stream)}
 	}}, err
+}
+
+// weirScript declares a workload's tables before some statements.
+func weirScript(w workload, statements ...string) string {
+	tables := declarations(w, "TIMESTAMP", func(file string) string { return "connector = 'file', path = " + quoted(file) })
+	return strings.Join(append(tables, statements...), ";\n")
 }
 
 func findFlink(ctx context.Context, scratch string) (engine, error) {

@@ -4,6 +4,9 @@
 // Every engine gets one worker thread and writes JSON Lines to a file. CPU and
 // memory are those of its whole process. The run fails if an engine does, or if
 // two give different numbers of rows.
+//
+// The engine "weir" is `weir run`, and "node" the same query deployed on a `weir node`,
+// which saves checkpoints. Those two alone are `-engines weir,node`.
 package main
 
 import (
@@ -28,6 +31,7 @@ type options struct {
 	bids      int64
 	runs      int
 	weir      string
+	before    string
 	workloads []workload
 	engines   []string
 }
@@ -58,8 +62,9 @@ func parseFlags(args []string) (options, error) {
 	flags.Int64Var(&opts.bids, "events", 5_000_000, "how many bids; people and auctions follow in proportion")
 	flags.IntVar(&opts.runs, "runs", 3, "runs of weir and DuckDB, of which the median counts; Flink runs once")
 	flags.StringVar(&opts.weir, "weir", filepath.Join("bin", "weir"), "the weir binary")
+	flags.StringVar(&opts.before, "before", "", "an earlier weir binary, whose `weir run` is added as the engine before")
 	chosen := flags.String("workloads", strings.Join(names, ","), "which workloads")
-	engines := flags.String("engines", "weir,flink,duckdb", "which engines")
+	engines := flags.String("engines", "weir,node,flink,duckdb", "which engines")
 	if err := flags.Parse(args); err != nil {
 		return opts, err
 	}
@@ -73,7 +78,9 @@ func parseFlags(args []string) (options, error) {
 		}
 		opts.workloads = append(opts.workloads, all[i])
 	}
-	opts.engines = strings.Split(*engines, ",")
+	if opts.engines = strings.Split(*engines, ","); opts.before != "" && !slices.Contains(opts.engines, "before") {
+		opts.engines = append(opts.engines, "before")
+	}
 	return opts, nil
 }
 
@@ -122,19 +129,12 @@ func run(ctx context.Context, opts options, out, progress io.Writer) (err error)
 	var results []result
 	var failures []error
 	for _, w := range opts.workloads {
-		first := len(results)
-		for _, e := range engines {
-			fmt.Fprintf(progress, "%s on %s\n", w.name, e.name)
-			r, err := measure(ctx, e, w, whole, half, opts.runs)
-			if ctx.Err() != nil {
-				return errors.New("interrupted")
-			} else if err != nil {
-				failures = append(failures, fmt.Errorf("%s on %s: %w", w.name, e.name, err))
-				continue
-			}
-			results = append(results, r)
+		fmt.Fprintln(progress, w.name)
+		measured, err := measureAll(ctx, engines, w, whole, half, opts.runs)
+		if ctx.Err() != nil {
+			return errors.New("interrupted")
 		}
-		failures = append(failures, checkAgreement(results[first:]))
+		results, failures = append(results, measured...), append(failures, err)
 	}
 	return errors.Join(append(failures, report(out, engines, results))...)
 }

@@ -20,7 +20,7 @@ import (
 type result struct {
 	workload, engine string
 	events, rows     int64
-	cpu              time.Duration
+	cpu, wall        time.Duration
 	// rate is in events per CPU-second, or 0 if the input was too short to tell.
 	rate      float64
 	peakBytes int64
@@ -28,33 +28,54 @@ type result struct {
 	first time.Duration
 	// cold says that the engine was still warming up during the slope.
 	cold bool
+	// saved and received are a node's bytes of checkpoints, and of input to the query's home.
+	saved, received int64
+	// rounds are all the runs of which this is the median, in order.
+	rounds []result
 }
 
 // warmUp is how many events a JIT compiler is given before it counts as warm.
 const warmUp = 2_000_000
 
-func measure(ctx context.Context, e engine, w workload, whole, half input, runs int) (result, error) {
-	if e.warmsUp && w.stateless {
+// measureAll returns the median run of each engine that does not fail. Engines
+// take turns, so that a drift in the machine's speed falls on all alike.
+func measureAll(ctx context.Context, engines []engine, w workload, whole, half input, runs int) (medians []result, err error) {
+	rounds, failures := make([][]result, len(engines)), make([]error, len(engines))
+	for round := range runs {
+		for i, e := range engines {
+			if failures[i] != nil || e.warmsUp && round > 0 {
+				continue
+			}
+			r, err := measure(ctx, e, w, whole, half)
+			if rounds[i] = append(rounds[i], r); err != nil {
+				rounds[i], failures[i] = nil, fmt.Errorf("%s on %s: %w", w.name, e.name, err)
+			}
+		}
+	}
+	for _, results := range rounds {
+		if len(results) > 0 {
+			median := slices.SortedFunc(slices.Values(results), func(a, b result) int { return cmp.Compare(a.cpu, b.cpu) })[len(results)/2]
+			median.rounds = results
+			medians = append(medians, median)
+		}
+	}
+	return medians, errors.Join(append(failures, checkAgreement(slices.Concat(rounds...)))...)
+}
+
+func measure(ctx context.Context, e engine, w workload, whole, half input) (result, error) {
+	switch {
+	case !e.warmsUp:
+		return runOnce(ctx, e, w, whole)
+	case w.stateless:
 		return measureRepeated(ctx, e, w, whole)
 	}
-	if e.warmsUp {
-		short, err := runOnce(ctx, e, w, half)
-		if err != nil {
-			return short, err
-		}
-		long, err := runOnce(ctx, e, w, whole)
-		long.rate, long.cold = slope(short, long), short.events < warmUp
-		return long, err
+	short, err := runOnce(ctx, e, w, half)
+	if err != nil {
+		return short, err
 	}
-	results := make([]result, runs)
-	for i := range results {
-		var err error
-		if results[i], err = runOnce(ctx, e, w, whole); err != nil {
-			return result{}, err
-		}
-	}
-	slices.SortFunc(results, func(a, b result) int { return cmp.Compare(a.cpu, b.cpu) })
-	return results[runs/2], checkAgreement(results)
+	long, err := runOnce(ctx, e, w, whole)
+	long.rate, long.cold = slope(short, long), short.events < warmUp
+	return long, err
 }
 
 // measureRepeated takes the slope between the input and several times the input,
@@ -103,6 +124,22 @@ func runOnce(ctx context.Context, e engine, w workload, in input) (r result, err
 		return r, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(out)) }()
+	r = result{workload: w.name, engine: e.name, events: in.events(w)}
+	if e.node != "" {
+		err = r.deploy(ctx, e.node, w, in, out)
+	} else {
+		err = r.execute(ctx, e, w, in, out)
+	}
+	if err != nil {
+		return r, err
+	}
+	r.rate = float64(r.events) / r.cpu.Seconds()
+	r.rows, err = countLines(out)
+	return r, err
+}
+
+// execute runs a workload as a process of its own.
+func (r *result) execute(ctx context.Context, e engine, w workload, in input, out string) (err error) {
 	args := e.command(w, in.dir, out)
 	var messages bytes.Buffer
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
@@ -110,36 +147,36 @@ func runOnce(ctx context.Context, e engine, w workload, in input) (r result, err
 	if e.piped {
 		file, createErr := os.Create(filepath.Join(out, "rows.jsonl"))
 		if createErr != nil {
-			return r, createErr
+			return createErr
 		}
 		defer func() { err = errors.Join(err, file.Close()) }()
 		cmd.Stdout = file
 	}
-	r = result{workload: w.name, engine: e.name, events: in.events(w)}
-	if r.first, err = runWatching(cmd, out); err != nil {
-		return r, fmt.Errorf("%w\n%.2000s", err, messages.String())
+	if err := r.watch(out, cmd.Run); err != nil {
+		return fmt.Errorf("%w\n%.2000s", err, messages.String())
 	}
-	r.cpu = cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
-	r.rate = float64(r.events) / r.cpu.Seconds()
-	r.peakBytes = peakMemory(cmd.ProcessState)
-	r.rows, err = countLines(out)
-	return r, err
+	r.cpu, r.peakBytes = cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime(), peakMemory(cmd.ProcessState)
+	return nil
 }
 
-// runWatching runs cmd to its end, and returns when out first held a byte.
-func runWatching(cmd *exec.Cmd, out string) (first time.Duration, err error) {
+// watch times work to its end, and to when out first held a byte.
+func (r *result) watch(out string, work func() error) error {
 	began := time.Now()
+	defer func() {
+		r.wall = time.Since(began)
+		r.first = cmp.Or(r.first, r.wall)
+	}()
 	done := make(chan error, 1)
-	go func() { done <- cmd.Run() }()
+	go func() { done <- work() }()
 	for {
 		select {
 		case err := <-done:
-			return time.Since(began), err
+			return err
 		// Looking less often as time passes keeps the error near 1%, and the cost low.
 		case <-time.After(max(time.Millisecond, time.Since(began)/100)):
 			if hasOutput(out) {
-				first = time.Since(began)
-				return first, <-done
+				r.first = time.Since(began)
+				return <-done
 			}
 		}
 	}
