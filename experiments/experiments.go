@@ -32,6 +32,8 @@ func List() []Experiment {
 		{"optimum", "the worst query's SIC beside the optimum, on 3 real nodes and then 18 (3 minutes)", false, runOptimum},
 		{"overload", "delay, memory and rows processed on one node at up to 100 times its capacity (3 minutes)", false, runOverload},
 		{"overhead", "the CPU of SIC accounting when nothing is shed, and of idle queries (3 minutes)", false, runOverhead},
+		{"recovery", "the time to recover a word count from a crash, by strategy, rate and checkpoint interval (5 minutes)", false, runRecovery},
+		{"checkpoint", "what checkpoints of 1 GB of state cost in throughput, delay and disk (6 minutes, and 8 GB of memory)", false, runCheckpoint},
 		{"fairness", "each policy beside the exact optimum, and after steps in load, on 18 simulated sites", true, runFairness},
 		{"scalability", "stability and gossip at up to 1,000 simulated sites, and the time of a round", true, runScalability},
 		{"accuracy", "SIC against the error of six queries' results, on four kinds of data", false, runAccuracy},

@@ -50,7 +50,7 @@ type Checkpoint struct {
 	// of what the query's sources had sent it by the latest.
 	TotalBytes    int64 `json:"total_bytes"`
 	ReceivedBytes int64 `json:"received_bytes"`
-	// StateBytes is what the query held in memory at the latest.
+	// StateBytes is the memory that the query was charged at the latest, which is rounded up.
 	StateBytes int64 `json:"state_bytes"`
 }
 
