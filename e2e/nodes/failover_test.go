@@ -3,6 +3,8 @@
 package nodes
 
 import (
+	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,7 +12,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
+
+var pauses = flag.Int("pauses", 1, "pause a node this many times")
 
 func TestNothingIsLostWithAnyNode(t *testing.T) {
 	t.Parallel()
@@ -26,6 +31,7 @@ func TestNothingIsLostWithAnyNode(t *testing.T) {
 	exported := startTail(t, lima.nodes[0], "exported", running)
 	events, orders := startPosting(t, "events", light, oslo.nodes...), startPosting(t, "orders", light, lima.nodes...)
 
+	early := false
 	lose := func(choose func() *node) {
 		oslo.settle()
 		victim := choose()
@@ -42,9 +48,14 @@ func TestNothingIsLostWithAnyNode(t *testing.T) {
 		advance()
 		oslo.destroy(victim)
 		advance()
+		// The fresh node comes by turns before and after the dead one is removed.
+		if early = !early; early {
+			oslo.grow()
+		}
 		_, err := survivors[0].RemoveNode(t.Context(), victim.id, false)
-		check(t, err)
-		oslo.grow()
+		if check(t, err); !early {
+			oslo.grow()
+		}
 		oslo.settle()
 		advance()
 		for _, l := range slices.Concat(own, imported) {
@@ -103,39 +114,44 @@ func TestAPausedNodeEmitsNothingStale(t *testing.T) {
 		n.deploy(t, fmt.Sprintf(`CREATE TABLE sink%d (id BIGINT, total BIGINT) WITH (path = 'sink%[1]d.csv', header = 'false');
 			CREATE QUERY totals%[1]d WITH (%s) AS INSERT INTO sink%[1]d %[3]s;`, i, exact, fmt.Sprintf(running.sql, fmt.Sprint("events", i))))
 	}
-	oslo.settle()
-	sleeper := oslo.leader()
-	awake := oslo.without(sleeper)
 	var posters []*poster
-	var direct, relayed []*tail
+	tails := make([][]*tail, tables)
 	for i := range tables {
-		query := fmt.Sprint("totals", i)
-		posters = append(posters, startPosting(t, fmt.Sprint("events", i), light, awake...))
-		direct, relayed = append(direct, startTail(t, sleeper, query, running)), append(relayed, startTail(t, awake[0], query, running))
-		posters[i].advance(direct[i], relayed[i])
+		// A longer run also posts faster, to have nodes fall asleep in the middle of a commit.
+		posters = append(posters, startPosting(t, fmt.Sprint("events", i), pace{rows: 3, pause: light.pause / time.Duration(*pauses)}, oslo.nodes...))
+		for _, n := range oslo.nodes {
+			tails[i] = append(tails[i], startTail(t, n, fmt.Sprint("totals", i), running))
+		}
 	}
 
-	sleeper.pause(t)
-	oslo.nodes = awake
-	for i, p := range posters {
-		p.advance(relayed[i])
-	}
-	// These posts wait in its sockets. If it took one as the owner that it was, those rows would be lost.
-	for _, p := range posters {
-		p.use(sleeper)
-	}
-	await(t, func() error {
-		if slices.ContainsFunc(posters, (*poster).idle) {
-			return fmt.Errorf("not all are posting to the paused node")
+	for round := range *pauses {
+		oslo.settle()
+		at := (slices.Index(oslo.nodes, oslo.leader()) + round%2) % len(oslo.nodes)
+		sleeper := oslo.nodes[at]
+		for i, p := range posters {
+			p.use(oslo.without(sleeper)...)
+			p.advance(tails[i]...)
 		}
-		return nil
-	})
-	sleeper.signal(t, syscall.SIGCONT)
-	oslo.nodes = append(awake, sleeper)
+		sleeper.pause(t)
+		for i, p := range posters {
+			p.advance(tails[i][(at+1)%len(oslo.nodes)])
+		}
+		// These posts wait in its sockets. If it took one as the owner that it was, those rows would be lost.
+		for _, p := range posters {
+			p.use(sleeper)
+		}
+		await(t, func() error {
+			if slices.ContainsFunc(posters, (*poster).idle) {
+				return errors.New("not all are posting to the paused node")
+			}
+			return nil
+		})
+		sleeper.signal(t, syscall.SIGCONT)
+	}
 	oslo.settle()
 
 	for i, p := range posters {
-		p.advance(direct[i], relayed[i])
+		p.advance(tails[i]...)
 		p.stop()
 		var want strings.Builder
 		for id := range running.due(p.count()) {

@@ -83,16 +83,17 @@ func TestAFullDisk(t *testing.T) {
 			return nil
 		})
 	}
+	readAll := func() {
+		totals := startTail(t, n, "totals", running)
+		totals.reach(posted)
+		totals.stop()
+	}
 	works := func() {
 		t.Helper()
 		awaitReason(false)
-		events := resumePosting(t, "events", light, posted, n)
-		totals := startTail(t, n, "totals", running)
-		events.advance(totals)
-		events.stop()
-		posted = events.count()
-		totals.reach(posted)
-		totals.stop()
+		check(t, light.post(t.Context(), n.Client, "events", posted))
+		posted += int64(light.rows)
+		readAll()
 	}
 	refuses := func() {
 		t.Helper()
@@ -101,9 +102,7 @@ func TestAFullDisk(t *testing.T) {
 		_, err := n.Deploy(t.Context(), httpTable("more"))
 		wantRefusal(t, err, http.StatusInsufficientStorage, "the disk is full", n.Data)
 		awaitReason(true)
-		totals := startTail(t, n, "totals", running)
-		totals.reach(posted)
-		totals.stop()
+		readAll()
 	}
 
 	works()
@@ -132,6 +131,36 @@ func TestAFullDisk(t *testing.T) {
 	empty(t, disk)
 	oslo.restart(n)
 	works()
+}
+
+func TestANodeThatFillsItsOwnDiskGoesOn(t *testing.T) {
+	disk := smallDisk(t)
+	if disk == "" {
+		return
+	}
+	const posts, rows = 120, 100
+	// It has few results, since a full disk makes a query give up those that it has many of.
+	checks := shape{
+		fmt.Sprintf(`SELECT * FROM (%s) WHERE MOD(id, %d) = 0`, running.sql, rows),
+		func(seq int64) result { return running.want(seq * rows) },
+		func(posted int64) int64 { return running.due(posted) / rows },
+	}
+	oslo := newSite(t, 1)
+	n := oslo.nodes[0]
+	oslo.moveTo(disk, n)
+	// The table and hoard are each allowed more than the disk has, and together are given more.
+	oslo.deploy(httpTable("events") + checks.query("checks", "events", exact) +
+		`CREATE QUERY hoard WITH (` + exact + `, retention_size = '1GB') AS SELECT id, pad FROM events;`)
+	for post := range int64(posts) {
+		await(t, func() error {
+			err := pace{rows: rows, padBytes: 10_000}.post(t.Context(), n.Client, "events", post*rows)
+			if err != nil {
+				wantRefusal(t, err, http.StatusInsufficientStorage, "the disk is full")
+			}
+			return err
+		})
+	}
+	startTail(t, n, "checks", checks).reach(posts * rows)
 }
 
 func TestOneFullDiskOfThree(t *testing.T) {
