@@ -19,17 +19,19 @@ const (
 type silence struct {
 	// since is when the present one was noticed, or 0, and heardAt when credit last came.
 	since, heardAt batch.Time
-	// spent says that the edge has not caught up since the last, and so is only slow.
-	spent bool
+	// spent says that the edge has not caught up since the last, which ended at endedAt, and so is only slow.
+	spent   bool
+	endedAt batch.Time
 }
 
 // silent reports whether the edge is now taken to be broken, and if so puts by what is waiting.
 func (o *Outlet) silent(at batch.Time) bool {
-	s := &o.silence
+	s, prompt := &o.silence, at.Add(-2*o.quickest-leastSilence)
 	switch {
-	case len(o.receipts) == 0:
+	case s.since != 0:
+	case len(o.receipts) == 0 || o.receipts[0].made > max(s.endedAt, prompt):
 		s.spent = s.spent && o.backlog.unsent() > 0
-	case !s.spent && o.keepsUp() && between(max(s.heardAt, o.receipts[0].left), at) > 2*o.quickest+leastSilence:
+	case !s.spent && o.keepsUp() && max(s.heardAt, o.receipts[0].left) < prompt:
 		s.since, s.spent = at, true
 	}
 	if s.since == 0 || between(s.since, at) > longestSilence || !o.backlog.hasRoom() {
@@ -55,7 +57,7 @@ func (o *Outlet) hear(at batch.Time) {
 		for i := range o.receipts {
 			o.receipts[i].made = at
 		}
-		o.leftAt = at
+		o.leftAt, o.silence.endedAt = at, at
 	}
 	o.silence.since, o.silence.heardAt = 0, at
 }
