@@ -15,7 +15,7 @@ test: build
 # 200 faults in each mode, which takes about six minutes.
 SEED ?= 1
 faults: build
-	go test -count=1 -v -timeout 30m -parallel 4 ./e2e/faults -run Seeded -long -faults 200 -seed $(SEED)
+	go test -count=1 -v -timeout 30m ./e2e/faults -run Seeded -long -faults 200 -seed $(SEED)
 
 lint:
 	go vet ./...

@@ -27,7 +27,7 @@ func TestAHomesCrashRollsBackNoHost(t *testing.T) {
 	p.host.awaitGuests(p.home, func(g client.Guests) bool { return g.BacklogBytes > before.BacklogBytes })
 	must(t, p.home.node.Start(t.Context()))
 	p.postTo(p.home, 30, 60)
-	p.batches = 60
+	p.posted = 60
 
 	p.closeWindows()
 	must(t, errors.Join(both.gives(p.answer(bothTotals)), own.gives(p.answer(ownTotals))))
@@ -61,8 +61,8 @@ func TestAHostsCrashRollsBackNoHome(t *testing.T) {
 
 func TestAFiniteQueryThatIsKilledFinishesExactly(t *testing.T) {
 	p := newPair(t, "--cpu", "0.1")
-	p.batches = 1500
-	must(t, os.WriteFile(filepath.Join(p.host.node.Files, "past.jsonl"), encode(p.input(0, p.batches)[atB]...), 0o600))
+	p.posted = 1500
+	must(t, os.WriteFile(filepath.Join(p.host.node.Files, "past.jsonl"), encode(p.input(0, p.posted)[atB]...), 0o600))
 	p.host.deploy(`CREATE TABLE past %s WITH (connector = 'file', path = 'past.jsonl', block_rows = 100, share = 'all')`, eventColumns)
 	p.home.awaitTables(3)
 	q := totals("finite", atA, "b.past", 2, slowly, atB)

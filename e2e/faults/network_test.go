@@ -4,6 +4,7 @@ package faults
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -27,6 +28,8 @@ const (
 var noNetwork error
 
 func TestMain(m *testing.M) {
+	// The tests mostly wait, so by default all run at once.
+	_ = flag.Set("test.parallel", "16") // The flag exists, and this is a number.
 	if os.Getenv(insideVariable) != "" {
 		noNetwork = shell(nil, becomeRouter)
 		m.Run()

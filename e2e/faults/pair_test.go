@@ -13,8 +13,8 @@ type pair struct {
 	workload
 	t          *testing.T
 	home, host *site
-	// batches have been posted to each.
-	batches int
+	// posted is how many batches each has had.
+	posted int
 }
 
 // The queries of a pair: of both tables, and of the host's alone.
@@ -54,9 +54,9 @@ func (p *pair) postTo(s *site, from, until int) {
 // post sends both sites their next batches.
 func (p *pair) post(batches int) {
 	p.t.Helper()
-	p.postTo(p.home, p.batches, p.batches+batches)
-	p.postTo(p.host, p.batches, p.batches+batches)
-	p.batches += batches
+	p.postTo(p.home, p.posted, p.posted+batches)
+	p.postTo(p.host, p.posted, p.posted+batches)
+	p.posted += batches
 }
 
 func (p *pair) closeWindows() {
@@ -65,6 +65,6 @@ func (p *pair) closeWindows() {
 	must(p.t, p.host.post(p.t.Context(), "events", encode(closing)))
 }
 
-func (p *pair) rows() int { return p.batches * p.batchRows }
+func (p *pair) rows() int { return p.posted * p.batchRows }
 
-func (p *pair) answer(q query) []string { return q.answer(p.input(0, p.batches)) }
+func (p *pair) answer(q query) []string { return q.answer(p.input(0, p.posted)) }

@@ -45,7 +45,7 @@ func TestASiteThatIsCutOffGoesOnAndCatchesUp(t *testing.T) {
 
 			must(t, how.mend(p.home.machine, p.host.machine))
 			must(t, errors.Join(patient.gives(p.answer(bothTotals)), raised.gives(p.answer(farAlarms))))
-			if s := p.home.awaitSource("hasty", p.host, offered(p.rows()+1)); s.Missed+s.Late+s.Shed <= int64(p.batches/2) {
+			if s := p.home.awaitSource("hasty", p.host, offered(p.rows()+1)); s.Missed+s.Late+s.Shed <= int64(p.posted/2) {
 				t.Errorf("the rows that the short wait went without are not counted: %+v", s)
 			}
 		})
@@ -116,11 +116,11 @@ func TestASmallBacklogIsRespectedAndWhatIsLostIsCounted(t *testing.T) {
 
 	var ids []string
 	var counts client.Source
-	for counts.Shed == 0 && p.batches < 1000 {
+	for counts.Shed == 0 && p.posted < 1000 {
 		mend := cutOff(p.home, p.host, byReset)
 		for range 60 {
-			events := p.batch(atB, p.batches)
-			p.batches++
+			events := p.batch(atB, p.posted)
+			p.posted++
 			must(t, errors.Join(p.host.post(t.Context(), "events", encode(events...)), p.host.post(t.Context(), "brief", encode(events...))))
 			for _, e := range events {
 				ids = append(ids, row(e.id))

@@ -20,7 +20,7 @@ import (
 var (
 	faults = flag.Int("faults", 12, "how many faults each seeded test inflicts")
 	seed   = flag.Uint64("seed", 1, "the seed of the rows and the faults")
-	long   = flag.Bool("long", false, "also run the tests that need a second build or a machine with CPU to spare")
+	long   = flag.Bool("long", false, "build weir a second time, and count on a machine that never stalls for the default max_lag")
 )
 
 const (
@@ -34,7 +34,11 @@ func lightLoad() workload { return workload{seed: *seed, batchRows: 8} }
 
 func TestSeededFaultsChangeNoResult(t *testing.T) {
 	t.Parallel()
-	for name, options := range map[string]string{"shedding off": sheddingOff, "not overloaded": longWait} {
+	modes := map[string]string{"shedding off": sheddingOff, "not overloaded": unhurried}
+	if *long {
+		modes["not overloaded"] = longWait
+	}
+	for name, options := range modes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			tr := newTrial(t, testenv.Binary(t), lightLoad(), options)

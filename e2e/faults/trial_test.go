@@ -86,6 +86,9 @@ func (tr *trial) send(ctx context.Context, stream int, events ...event) error {
 
 func (tr *trial) due() int64 { return int64(time.Since(tr.began) / batchPeriod) }
 
+// mostTogether is how many batches that are overdue go in one request.
+const mostTogether = 20
+
 // feed sends each stream's batches in order, until the test ends.
 func (tr *trial) feed() {
 	var feeding sync.WaitGroup
@@ -95,12 +98,13 @@ func (tr *trial) feed() {
 	for stream := range tr.sent {
 		feeding.Go(func() {
 			for sent := &tr.sent[stream]; ctx.Err() == nil; {
-				if number := sent.Load(); number > tr.due() || number >= tr.limit.Load() {
+				from := sent.Load()
+				if until := min(tr.due()+1, tr.limit.Load(), from+mostTogether); until <= from {
 					time.Sleep(batchPeriod / 3)
-				} else if err := tr.send(ctx, stream, tr.batch(stream, int(number))...); err == nil {
-					sent.Add(1)
+				} else if err := tr.send(ctx, stream, tr.batches(stream, int(from), int(until))...); err == nil {
+					sent.Store(until)
 				} else if ctx.Err() == nil {
-					tr.t.Errorf("batch %d of stream %d: %v", number, stream, err)
+					tr.t.Errorf("batch %d of stream %d: %v", from, stream, err)
 					return
 				}
 			}
@@ -162,9 +166,8 @@ func (tr *trial) watchSinks(until <-chan error) error {
 // replay sends the batches of another trial, without faults or pauses.
 func (tr *trial) replay(batches int) {
 	tr.t.Helper()
-	const together = 50
-	for from := 0; from < batches; from += together {
-		for stream, events := range tr.input(from, min(from+together, batches)) {
+	for from := 0; from < batches; from += mostTogether {
+		for stream, events := range tr.input(from, min(from+mostTogether, batches)) {
 			must(tr.t, tr.send(tr.t.Context(), stream, events...))
 		}
 	}

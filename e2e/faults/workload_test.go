@@ -73,14 +73,19 @@ func (w workload) batch(stream, number int) []event {
 	return events
 }
 
+func (w workload) batches(stream, from, until int) (events []event) {
+	for number := from; number < until; number++ {
+		events = append(events, w.batch(stream, number)...)
+	}
+	return events
+}
+
 // input is the rows of each stream.
 type input [streams][]event
 
 func (w workload) input(from, until int) (in input) {
 	for stream := range in {
-		for number := from; number < until; number++ {
-			in[stream] = append(in[stream], w.batch(stream, number)...)
-		}
+		in[stream] = w.batches(stream, from, until)
 	}
 	return in
 }
