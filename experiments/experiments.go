@@ -38,6 +38,7 @@ func List() []Experiment {
 		{"scalability", "stability and gossip at up to 1,000 simulated sites, and the time of a round", true, runScalability},
 		{"accuracy", "SIC against the error of six queries' results, on four kinds of data", false, runAccuracy},
 		{"margins", "the bias of estimates, and how often MARGIN holds the true value", false, runMargins},
+		{"autoscale", "rows shed and node-hours under each scaling policy, on recorded arrival rates, simulated", false, runAutoscale},
 	}
 }
 

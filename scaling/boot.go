@@ -11,7 +11,7 @@ type bootTimer struct {
 	timing, seen   bool
 }
 
-func (b *bootTimer) observe(o Observation) {
+func (b *bootTimer) observe(o *Observation) {
 	switch {
 	case b.timing && o.Nodes > b.nodes:
 		b.estimate += (min(o.At-b.asked, longestBoot) - b.estimate) / 2

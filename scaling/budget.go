@@ -17,7 +17,7 @@ func (b *budget) spend(l Limits, nodes int, elapsed, boot time.Duration) int {
 		return mostNodes
 	}
 	extra := float64(max(min(nodes, l.MaxNodes)-l.MinNodes, 0))
-	for elapsed = min(elapsed, 25*time.Hour); elapsed > 0; {
+	for elapsed > 0 {
 		part := min(elapsed, time.Hour-b.into)
 		b.hours[b.hour] += extra * part.Hours()
 		elapsed -= part

@@ -67,19 +67,31 @@ type Policy interface {
 
 // NewPolicy returns the policy called ds2, proactive or threshold.
 func NewPolicy(name string, limits Limits) (Policy, error) {
+	switch name {
+	case "ds2":
+		return within(limits, &guarded{planner: &reactive{limits: limits}, limits: limits})
+	case "proactive":
+		return NewProactive(limits, nil)
+	case "threshold":
+		return within(limits, &threshold{limits: limits})
+	}
+	return nil, fmt.Errorf("there is no scaling policy %q: use ds2, proactive or threshold", name)
+}
+
+// NewProactive returns the proactive policy with a forecast in place of its own,
+// unless that is nil. The forecast takes the recent rate, and returns the rate
+// one boot time ahead. It is ignored while it does worse than "no change".
+func NewProactive(limits Limits, forecast func(recent float64) float64) (Policy, error) {
+	p := &proactive{limits: limits}
+	p.workload.Given = forecast
+	return within(limits, &guarded{planner: p, limits: limits})
+}
+
+func within(limits Limits, p planner) (Policy, error) {
 	if err := limits.check(); err != nil {
 		return nil, err
 	}
-	p := &bounded{limits: limits, boot: bootTimer{estimate: limits.Boot}}
-	switch name {
-	case "ds2", "proactive":
-		p.planner = &guarded{planner: &reactive{limits: limits}, limits: limits}
-	case "threshold":
-		p.planner = &threshold{limits: limits}
-	default:
-		return nil, fmt.Errorf("there is no scaling policy %q: use ds2, proactive or threshold", name)
-	}
-	return p, nil
+	return &bounded{planner: p, limits: limits, boot: bootTimer{estimate: limits.Boot}}, nil
 }
 
 const (
@@ -117,7 +129,9 @@ type situation struct {
 	Observation
 	// step is the time since the last one. At is the sum of the steps.
 	step time.Duration
-	boot time.Duration
+	// clock also counts the gaps, and so tells the time of day.
+	clock time.Duration
+	boot  time.Duration
 	// most is the most nodes that the limits allow now.
 	most int
 }
@@ -133,12 +147,17 @@ type planner interface {
 // gap is not taken for a long spell of whatever comes after it.
 const longestStep = 15 * time.Second
 
+// longestGap is as far back as any policy remembers.
+const longestGap = 25 * time.Hour
+
 // bounded keeps bad observations from a planner, and its decisions within the limits.
 type bounded struct {
 	planner planner
 	limits  Limits
 	boot    bootTimer
 	budget  budget
+	spikes  spikes
+	clock   time.Duration
 	now     situation
 	last    time.Duration
 	started bool
@@ -147,7 +166,8 @@ type bounded struct {
 func (b *bounded) Decide(o Observation) Decision {
 	var elapsed time.Duration
 	if b.started && o.At > b.last {
-		elapsed = max(o.At-b.last, 0)
+		elapsed = min(max(o.At-b.last, 0), longestGap)
+		b.clock = (b.clock + elapsed) % (365 * 24 * time.Hour)
 	}
 	b.started, b.last = true, o.At
 	o.Nodes, o.Booting = min(max(o.Nodes, 0), mostNodes), min(max(o.Booting, 0), mostNodes)
@@ -158,8 +178,9 @@ func (b *bounded) Decide(o Observation) Decision {
 	if o.Nodes > 0 && o.Backlog >= 0 && sane(o.Rate, o.Demand, o.Fixed, o.Used, o.Busiest, o.Shed, o.Memory, o.Network) {
 		step := min(elapsed, longestStep)
 		o.At, o.Used, o.Busiest, o.Shed = b.now.At+step, min(o.Used, 1), min(o.Busiest, 1), min(o.Shed, 1)
-		b.boot.observe(o)
-		b.now = situation{Observation: o, step: step, boot: b.boot.estimate, most: min(b.limits.MaxNodes, affordable)}
+		b.spikes.pass(&o)
+		b.boot.observe(&o)
+		b.now = situation{Observation: o, step: step, clock: b.clock, boot: b.boot.estimate, most: min(b.limits.MaxNodes, affordable)}
 		d = b.planner.plan(&b.now)
 	}
 	d.Boot = b.boot.estimate
