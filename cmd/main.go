@@ -56,7 +56,8 @@ func newApp() *cli.App {
 			"Start a site:     weir node",
 		Commands: []*cli.Command{
 			demoCommand(), runCommand(), nodeCommand(), inviteCommand(), deployCommand(), queriesCommand(),
-			sitesCommand(), nodesCommand(), tablesCommand(), topCommand(), tailCommand(), explainCommand(), dropCommand(), shedderCommand(), experimentCommand(),
+			sitesCommand(), nodesCommand(), tablesCommand(), topCommand(), tailCommand(), explainCommand(), dropCommand(), shedderCommand(),
+			backupCommand(), restoreCommand(), experimentCommand(),
 		},
 		OnUsageError:   onUsageError,
 		ExitErrHandler: func(*cli.Context, error) {},

@@ -98,6 +98,8 @@ type Federation struct {
 	log     *slog.Logger
 	gossip  *gossip
 	hellos  helloCounter
+	// displaced holds the sites whose old nodes are known to have outlived a restore.
+	displaced sync.Map
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc

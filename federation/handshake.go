@@ -1,6 +1,7 @@
 package federation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -72,7 +73,7 @@ func (f *Federation) takeHello(data []byte) (hello, error) {
 	if err != nil {
 		return h, err
 	}
-	err = f.learn(h.proof)
+	err = cmp.Or(f.checkDisplaced(h), f.learn(h.proof))
 	h.proof = nil
 	return h, err
 }
@@ -96,6 +97,8 @@ func (f *Federation) acceptLink(stream network.Stream) {
 		case <-time.After(silenceLimit):
 		case <-n.ctx.Done():
 		}
+	} else if err == nil {
+		f.tellDisplaced(stream, data)
 	}
 	_ = stream.Reset()
 }

@@ -16,6 +16,7 @@ type backend struct {
 	federation *federation.Federation
 	keeper     *replica.Keeper
 	catalog    *storage.Catalog
+	store      *storage.Store
 }
 
 func (b backend) Siblings() (up []string) {

@@ -158,7 +158,7 @@ func (n *Node) startSite(ctx context.Context, store *storage.Store) (backend, er
 		return backend{}, err
 	}
 	f.Run()
-	return backend{Site: s, federation: f, keeper: keeper, catalog: catalog, node: id}, nil
+	return backend{Site: s, federation: f, keeper: keeper, catalog: catalog, store: store, node: id}, nil
 }
 
 func listenForClients(address string) (net.Listener, error) {

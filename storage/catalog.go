@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -142,10 +143,21 @@ func (c *Catalog) shorten() {
 // List returns copies of the entries of one kind, by name.
 func (c *Catalog) List(kind Kind) []Entry { return c.ListTogether(kind) }
 
+// All returns the List of every kind, as of one moment.
+func (c *Catalog) All() []Entry {
+	c.state.mu.RLock()
+	defer c.state.mu.RUnlock()
+	return c.list(slices.Sorted(maps.Keys(c.state.entries)))
+}
+
 // ListTogether returns the List of each kind in turn, all as of one moment.
 func (c *Catalog) ListTogether(kinds ...Kind) []Entry {
 	c.state.mu.RLock()
 	defer c.state.mu.RUnlock()
+	return c.list(kinds)
+}
+
+func (c *Catalog) list(kinds []Kind) []Entry {
 	entries := []Entry{}
 	for _, kind := range kinds {
 		start := len(entries)

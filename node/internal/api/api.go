@@ -42,6 +42,8 @@ type Server struct {
 	ready                   atomic.Bool
 	// posting is the bytes of the posts that are under way.
 	posting atomic.Int64
+	// backups counts those that are under way.
+	backups atomic.Int64
 	// patience is how long a request waits for a unit to have an owner that answers.
 	patience time.Duration
 
@@ -69,6 +71,7 @@ func Serve(listener net.Listener) *Server {
 	mux.Handle("POST /v1/deployments", s.synced(answer(s.deploy)))
 	mux.Handle("POST /v1/explanations", s.synced(answer(s.explain)))
 	mux.Handle("POST /v1/invitations", answer(s.invite))
+	mux.HandleFunc("GET /v1/backup", s.backup)
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusNotFound, fmt.Errorf("there is no route %s %q", r.Method, r.URL.Path))
 	})

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"time"
 
@@ -35,7 +36,7 @@ type Backend interface {
 	OwnerOfQuery(name string) (node string, err error)
 	OwnerOfTable(name string) (node string, err error)
 	// Results and Post are for units on this node. The generation is the same
-	// on every node, and changes only when the query is replaced.
+	// on every node, and changes only when the query is replaced or restored.
 	Results(name string) (log *results.Log, live bool, generation uint64, err error)
 	Post(ctx context.Context, table string, r connector.Request) (connector.Receipt, error)
 
@@ -44,6 +45,8 @@ type Backend interface {
 	Invite(ctx context.Context, uses int) (token string, err error)
 	InviteNode(ctx context.Context, uses int) (token string, err error)
 	RemoveNode(ctx context.Context, id string, force bool) error
+	// Backup has written nothing if it fails with ErrNoSiteKey.
+	Backup(ctx context.Context, to io.Writer) error
 }
 
 const syncTimeout = 500 * time.Millisecond

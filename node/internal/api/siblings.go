@@ -36,6 +36,7 @@ func (s *Server) siblingRoutes() http.Handler {
 	mux.Handle("GET /v1/queries", listing(s.ownQueries))
 	mux.HandleFunc("GET /v1/queries/{name}/results", s.tail)
 	mux.Handle("POST /v1/tables/{name}", answer(s.post))
+	mux.HandleFunc("GET /v1/backup", s.backup)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !s.ready.Load() {
 			refuse(w, http.StatusMisdirectedRequest, errNotReady)

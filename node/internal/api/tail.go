@@ -125,7 +125,7 @@ func (t *tailer) read(ctx context.Context) error {
 	}
 	generation := strconv.FormatUint(number, 10)
 	if options.generation != "" && options.generation != generation {
-		return statusError{http.StatusConflict, fmt.Errorf("query %s has been replaced, so its results do not go on from where they were: ask for them anew", t.name)}
+		return statusError{http.StatusConflict, fmt.Errorf("query %s has been replaced, or restored from a backup, so its results do not go on from where they were: ask for them anew", t.name)}
 	}
 	if !live && options.from == results.Head {
 		// A finite query is over too soon for anyone to catch its head.

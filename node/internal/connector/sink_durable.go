@@ -22,6 +22,8 @@ type DurableSink interface {
 type Resumption struct {
 	// Fresh says that the query is new, and replaces what the sink holds.
 	Fresh bool
+	// Restored says that the mark is from a backup, so the rows after it may not come again.
+	Restored bool
 	// Mark is empty if there has been none since the sink was opened fresh.
 	Mark []byte
 	// Record stores a mark in place of the latest, for the same rows, and waits

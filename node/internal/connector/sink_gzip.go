@@ -38,6 +38,9 @@ func (s *fileSink) cutMembers() error {
 	if err != nil || size == s.offset {
 		return err
 	}
+	if s.from.Restored {
+		return s.moveToEnd()
+	}
 	text, foreign, err := s.readMembers(size)
 	if err != nil {
 		return err

@@ -27,7 +27,12 @@ func (k *Keeper) register(ctx context.Context) error {
 	var changes []storage.Change
 	for _, entry := range k.catalog.List(kindUnit) {
 		if a, err := decodeAssignment(entry); err == nil {
-			if b := a.restarted(k.node, stale); b != a {
+			b := a.restarted(k.node, stale)
+			if adopted := stored == 0 && recorded == 0 && a.owner == k.node && a.backup.node == "" && a.next.node == ""; adopted {
+				// The site's old nodes may have run, and raised the epoch, since the restore.
+				b = b.ownedBy(k.node)
+			}
+			if b != a {
 				changes = append(changes, a.replace(entry.Name, b)...)
 			}
 		}

@@ -34,6 +34,7 @@ type delivery struct {
 	warn  func(string)
 	// recorded is the goroutine's own copy of the log's progress.
 	recorded progress
+	restored bool
 	// stopping ends when the log is closed, and done is closed when the sink is.
 	stopping context.Context
 	cancel   context.CancelFunc
@@ -73,6 +74,10 @@ func (l *Log) deliver(table destination, shape *Shape, failed func(error), warn 
 	if d.recorded.stage == finished {
 		return nil
 	}
+	var err error
+	if _, d.restored, err = l.shard.Get(restoredKey); err != nil {
+		return err
+	}
 	sink, err := d.open()
 	if err != nil && !connector.Passing(err) {
 		return err
@@ -104,7 +109,7 @@ func (l *Log) deliver(table destination, shape *Shape, failed func(error), warn 
 
 func (d *delivery) open() (connector.DurableSink, error) {
 	return d.table.OpenDurableSink(d.shape.Columns, connector.Resumption{
-		Fresh: d.recorded.stage == unopened, Mark: d.recorded.mark, Warn: d.warn,
+		Fresh: d.recorded.stage == unopened && !d.restored, Restored: d.restored, Mark: d.recorded.mark, Warn: d.warn,
 		Record: func(mark []byte) error { return d.record(progress{d.recorded.point, opened, mark}) },
 	})
 }
@@ -221,9 +226,14 @@ func (d *delivery) await(at point, idle bool) (sync, finish, stop bool) {
 // record commits progress, and waits for that unless the log is closed.
 func (d *delivery) record(p progress) error {
 	l, done := d.log, make(chan error, 1)
+	commit := shard.Batch{{Key: progressKey, Value: p.encode()}}
+	if d.restored && len(p.mark) > 0 {
+		commit.Delete(restoredKey)
+		d.restored = false
+	}
 	l.mu.Lock()
 	if !d.over {
-		l.shard.Commit(shard.Batch{{Key: progressKey, Value: p.encode()}}, func(err error) { done <- err })
+		l.shard.Commit(commit, func(err error) { done <- err })
 	}
 	l.mu.Unlock()
 	select {

@@ -14,6 +14,8 @@ const version = 1
 var (
 	floorKey    = shard.Key(shard.Delivery, 0)
 	progressKey = shard.Key(shard.Delivery, 1)
+	// restoredKey is there from a restore until the sink next has a mark.
+	restoredKey = shard.Key(shard.Delivery, 2)
 
 	errDamaged = fmt.Errorf("they are %w: drop the query and deploy it again", shard.ErrDamaged)
 )
@@ -91,6 +93,10 @@ type progress struct {
 func (p progress) encode() []byte {
 	return append(append(append([]byte{version}, p.key()...), p.stage), p.mark...)
 }
+
+// MarkRestored adds to a commit that the shard comes from a backup, so that its
+// sink may hold rows which the query will never give again.
+func MarkRestored(into *shard.Batch) { into.Put(restoredKey, []byte{version}) }
 
 // loadPoint reads a value that starts with a point. The rest is nil if there is no such value.
 func (l *Log) loadPoint(key []byte) (p point, rest *wire.Reader, err error) {

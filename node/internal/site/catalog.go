@@ -59,6 +59,13 @@ func (d *definition) encode() (err error) {
 	return err
 }
 
+func decodeRecord(e storage.Entry) (r record, err error) {
+	if err := json.Unmarshal(e.Value, &r); err != nil || r.Version > recordVersion {
+		return r, fmt.Errorf("%s %q was stored by a newer weir (format %d, and this one reads %d): upgrade weir", e.Kind, e.Name, r.Version, recordVersion)
+	}
+	return r, nil
+}
+
 func editionEntry(edition uint64) storage.Entry {
 	return entry(editionKind, editionName, strconv.AppendUint(nil, edition, 10))
 }
@@ -124,9 +131,9 @@ entries:
 				continue entries
 			}
 		}
-		var r record
-		if err := json.Unmarshal(e.Value, &r); err != nil || r.Version > recordVersion {
-			return nil, 0, fmt.Errorf("%s %q was stored by a newer weir (format %d, and this one reads %d): upgrade weir", e.Kind, e.Name, r.Version, recordVersion)
+		r, err := decodeRecord(e)
+		if err != nil {
+			return nil, 0, err
 		}
 		def := &definition{kind: key.kind, name: r.Name, sql: r.SQL, planned: r.Planned, identity: r.identity, stored: e.Value}
 		if def.broken = s.revive(def, r); def.broken != nil {

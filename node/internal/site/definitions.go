@@ -58,6 +58,8 @@ type identity struct {
 	Node string `json:"node,omitempty"`
 	// Edition is the first of the catalog to hold it.
 	Edition uint64 `json:"edition,omitempty"`
+	// Restored is the edition at which it last came back from a backup, or 0.
+	Restored uint64 `json:"restored,omitempty"`
 }
 
 func newIdentity() identity {

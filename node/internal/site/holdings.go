@@ -181,8 +181,12 @@ func (s *Site) holder(site string, table uint64) (holder *peer, epoch uint64) {
 // should read, and trims the logs. The caller holds s.mu.
 func (s *Site) tendTables() {
 	var cursors []*runtime.Cursor
+	holding := s.holdsInput()
 	for _, h := range s.held {
 		needed, exact := int64(math.MaxInt64), int64(math.MaxInt64)
+		if holding {
+			needed = 0
+		}
 		for _, g := range h.guests {
 			state := g.outlet.Tend()
 			if needed = min(needed, state.Needs); g.Request.Options.Exact {

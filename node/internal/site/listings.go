@@ -107,7 +107,7 @@ func (s *Site) Results(name string) (log *results.Log, live bool, generation uin
 	case q == nil || !q.launched:
 		return nil, false, 0, client.ErrMoving
 	default:
-		return q.log, q.live(), q.ID, nil
+		return q.log, q.live(), q.ID + q.Restored, nil
 	}
 }
 

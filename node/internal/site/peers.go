@@ -173,6 +173,8 @@ func (s *Site) receive(p *peer, tag byte, r *wire.Reader) error {
 		if p.sibling != nil {
 			return p.sibling.Receive(r.Take(r.Len()))
 		}
+	case holdTag:
+		s.takeHold(p)
 	case settleTag, settledTag:
 		return s.takeSettlement(p, tag, r.Take(r.Len()))
 	}

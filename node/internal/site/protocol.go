@@ -34,6 +34,7 @@ const (
 	settleTag  byte = 13 // JSON: settlement, without its troubles
 	settledTag byte = 14 // JSON: settlement
 	workTag    byte = 15 // a message of runtime.Sibling
+	holdTag    byte = 20 // nothing: a backup is being made
 )
 
 const (

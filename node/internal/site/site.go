@@ -92,6 +92,8 @@ type Site struct {
 	orphansDue bool
 	// settling takes the siblings' answers to deployments.
 	settling map[uint64]chan settlement
+	// heldUntil is when the hold of a backup on input lapses.
+	heldUntil time.Time
 	// lastID numbers edges and requests.
 	lastID uint64
 }

@@ -1,0 +1,63 @@
+package node
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/weir-stream/weir/node/internal/api"
+	"github.com/weir-stream/weir/node/internal/backup"
+	"github.com/weir-stream/weir/storage"
+)
+
+// Backup describes a backup of a site, which a node gives at GET /v1/backup.
+type Backup struct {
+	Site            string
+	Taken           time.Time
+	Tables, Queries int
+	Bytes           int64
+	// Files is the --files of the node that made it.
+	Files string
+}
+
+// InspectBackup reads a backup to its end, and fails unless it is whole.
+func InspectBackup(from io.Reader) (Backup, error) { return describe(backup.Inspect(from)) }
+
+// Restore makes a new or empty folder the data folder of the only node of a backup's
+// site. If it fails, the folder is as it was. Once that node has started, other sites
+// deal with it and with none of the site's earlier nodes.
+func Restore(ctx context.Context, from io.Reader, data string) (Backup, error) {
+	return describe(backup.Restore(ctx, from, data, func(store *storage.Store, c backup.Contents) error {
+		var kept settings
+		if err := json.Unmarshal(c.Settings, &kept); err != nil || kept.Version > settingsVersion {
+			return errors.New("its settings were written by a newer weir: upgrade this one")
+		}
+		return store.SetLocal(settingsKey, c.Settings)
+	}))
+}
+
+func describe(c backup.Contents, err error) (Backup, error) {
+	if err != nil {
+		return Backup{}, err
+	}
+	var kept settings
+	_ = json.Unmarshal(c.Settings, &kept) // Only a restore needs them.
+	return Backup{Site: c.Site, Taken: c.Taken, Tables: c.Tables, Queries: c.Queries, Bytes: c.Bytes, Files: kept.Files}, nil
+}
+
+func (b backend) Backup(ctx context.Context, to io.Writer) error {
+	key := b.federation.SiteKey()
+	if key == nil {
+		return api.ErrNoSiteKey
+	}
+	kept, _, err := b.store.Local(settingsKey)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	b.HoldInput(ctx)
+	return backup.Write(ctx, to, backup.Source{Site: b.Self().Site, Key: key, Settings: kept, Catalog: b.catalog, Export: b.keeper.Export})
+}
