@@ -1,0 +1,140 @@
+package e2e
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"flag"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/shard"
+	"github.com/weir-stream/weir/internal/wire"
+	"github.com/weir-stream/weir/storage"
+)
+
+var newFixture = flag.String("fixture", "", "have TestWriteFixture add a fixture of this `name`")
+
+// Nothing may expire, and event time must not run on while a table is idle.
+const (
+	lasting       = "shedding = 'off', wait = '3650d', retention = '3650d', state_ttl = 0"
+	fixtureTables = `
+		CREATE TABLE ev (k VARCHAR, v BIGINT, ts TIMESTAMP) WITH (connector = 'http', format = 'csv', retention = '0s');
+		CREATE TABLE many (n BIGINT) WITH (connector = 'http', retention = '0s');
+		CREATE TABLE waiting (n BIGINT, ts TIMESTAMP) WITH (connector = 'http', format = 'csv', retention = '2000000h');
+		CREATE TABLE log (n BIGINT) WITH (path = 'log.csv', follow = 'true');
+		CREATE TABLE sink (k VARCHAR, total BIGINT) WITH (path = 'sink.csv');`
+)
+
+// letSettle leaves time for checkpoints, acknowledgements, trimming and the sink's mark.
+func letSettle() { time.Sleep(4 * time.Second) }
+
+func TestWriteFixture(t *testing.T) {
+	if *newFixture == "" {
+		t.Skip("give -fixture NAME to add a fixture")
+	}
+	path := filepath.Join(fixtures, *newFixture)
+	if taken := sure(filepath.Glob(path + ".[tb]a*"))(t); len(taken) > 0 {
+		t.Fatalf("%s exists, and a fixture is never replaced: give a new name", taken[0])
+	}
+	a, b := sitesWithoutAddresses(t)
+	write(t, a.Files, "log.csv", "n\n1\n2\n")
+	write(t, a.Files, "names.csv", "k,name\nb,Bo\n")
+	startAnywhere(t, a)
+	script := fixtureTables
+	for _, q := range fixtureQueries {
+		interval := "10ms"
+		if q.name == "unread" {
+			interval = "3650d"
+		}
+		script += fmt.Sprintf("CREATE QUERY %s WITH (%s, checkpoint = '%s') AS %s;", q.name, lasting, interval, q.sql)
+	}
+	deploy(t, a, script)
+	letSettle()
+	var thousand []int
+	for n := range 1000 {
+		thousand = append(thousand, n+1)
+	}
+	postNumbers(t, a, "many", thousand...)
+	postCSV(t, a, "ev", "k,v,ts a,1,@01 b,2,@02 a,3,@11")
+	letSettle()
+	postNumbers(t, a, "many", 2000)
+	postCSV(t, a, "ev", "k,v,ts b,4,@12 a,5,@13")
+	postCSV(t, a, "waiting", "n,ts 1,@01 2,@02")
+	letSettle()
+	for _, q := range fixtureQueries {
+		wantSorted(t, a, q.name, 1, q.kept)
+	}
+	if count := status(t, a, "unread").Checkpoint.Count; count != 1 {
+		t.Errorf("unread has had %d checkpoints, and so may have read its rows", count)
+	}
+	backup := saveSite(t, a)
+	a.Stop()
+	whileStopped(t, a, func(store *storage.Store, _ *storage.Catalog) {
+		noError(t, store.SetLocal("federation/port", []byte("0")))
+	})
+	if !t.Failed() {
+		noError(t, os.MkdirAll(fixtures, 0o755))
+		noError(t, os.WriteFile(path+".backup", sure(os.ReadFile(backup))(t), 0o644))
+		noError(t, os.WriteFile(path+".tar.gz", packFixture(t, a, b), 0o644))
+	}
+}
+
+// sitesWithoutAddresses returns two stopped members, of which a has a backlog for b.
+// They are restored ones, since only their records list no address.
+func sitesWithoutAddresses(t *testing.T) (a, b *cluster.Node) {
+	t.Helper()
+	sites := newCluster(t)
+	a, b = addSite(t, sites, "a"), addSite(t, sites, "b")
+	deploy(t, a, `CREATE TABLE shared (n BIGINT) WITH (connector = 'http', share = 'b', retention = '2000000h')`)
+	deploy(t, b, `CREATE QUERY of_a WITH (`+lasting+`, checkpoint = '10ms') AS SELECT n FROM a.shared`)
+	sure(a.Post(t.Context(), "shared", "once", []byte(`{"n":1}`)))(t)
+	letSettle()
+	savedB := saveSite(t, b)
+	b.Stop()
+	postNumbers(t, a, "shared", 2, 3)
+	letSettle()
+	savedA := saveSite(t, a)
+	a.Stop()
+
+	a, b = restoreSite(t, sites, "a", savedA), restoreSite(t, sites, "b", savedB)
+	introduce(t, a, b)
+	introduce(t, b, a)
+	whileStopped(t, a, func(store *storage.Store, _ *storage.Catalog) {
+		// An idempotency key lasts a day from when it came, so it is dated far ahead.
+		changeLast(t, store, "table shared", shard.Receipts, func(value []byte) []byte {
+			r := wire.NewReader(value[1:])
+			r.Uint()
+			arrived := time.Date(9000, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
+			return append(wire.AppendUint([]byte{value[0]}, uint64(arrived)), r.Take(r.Len())...)
+		})
+	})
+	return a, b
+}
+
+func packFixture(t *testing.T, a, b *cluster.Node) []byte {
+	t.Helper()
+	var packed bytes.Buffer
+	packer := sure(gzip.NewWriterLevel(&packed, gzip.BestCompression))(t)
+	archive := tar.NewWriter(packer)
+	for name, dir := range fixtureFolders(a, b) {
+		noError(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
+			// The ballast only holds space.
+			if err != nil || entry.IsDir() || path == "BALLAST" {
+				return err
+			}
+			data := sure(os.ReadFile(filepath.Join(dir, path)))(t)
+			noError(t, archive.WriteHeader(&tar.Header{Name: name + "/" + path, Mode: 0o600, Size: int64(len(data)), ModTime: time.Now()}))
+			_, err = archive.Write(data)
+			return err
+		}))
+	}
+	noError(t, archive.Close())
+	noError(t, packer.Close())
+	return packed.Bytes()
+}
