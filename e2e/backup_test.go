@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/cluster"
@@ -173,6 +174,8 @@ func TestARestoredSiteGoesOnAndSaysWhatIsGone(t *testing.T) {
 	wantSink(t, a, "out.csv", "n\n1\n20\n")
 	wantSink(t, a, "out.csv.gz", "n\n1\n20\n")
 	generation := generationOf(t, a, "total")
+	// This gives b time to trim its log.
+	time.Sleep(2 * time.Second)
 	a.Kill()
 
 	again := restoreSite(t, sites, "a", path)
@@ -181,6 +184,9 @@ func TestARestoredSiteGoesOnAndSaysWhatIsGone(t *testing.T) {
 	eventually(t, "b gave up the query that came after the backup", func() bool {
 		guests := guestsOf(t, b, "a")
 		return guests.Fragments == 2 && guests.CutOff == 0
+	})
+	eventually(t, "the row that b may have trimmed was read or counted, with no other to follow it", func() bool {
+		return status(t, again, "of_brief").Sources[0].Offered == 2
 	})
 	postAll(again, 300)
 

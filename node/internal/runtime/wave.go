@@ -117,18 +117,27 @@ func (f *feed) next(w *wave, l *lane) (turn int, found bool) {
 	}
 	l.block.Stretch, l.block.Most = f.stretchFor(w, l), int(min(w.until-f.row, math.MaxInt32))
 	if w.status, w.err = f.reader.Next(w.now, &l.block); w.status != connector.Framed || w.err != nil {
+		if w.err == nil && f.table.input != nil {
+			// A log may have lost all that was left to read, and windows close without another row.
+			f.jumpTo(w, f.reader.Position().Row)
+		}
 		return 0, false
 	}
-	if lost := l.block.First - f.row; lost > 0 && !f.borrowed {
-		f.warnings.add(fmt.Sprintf("%s no longer held %d rows by the time they could be read, so they count as shed", f.table.name, lost))
-		w.skipped += lost
-	}
+	f.jumpTo(w, l.block.First)
 	l.block.CanWait = l.block.CanWait || f.catchUp.active
 	l.skipped, w.skipped, w.second = w.skipped, 0, l.block.Arrival(0).Floor(batch.Second)
 	f.row, f.canWait, f.lastRows = l.block.First+int64(l.block.Rows), l.block.CanWait, w.now
 	f.rowBytes.set(float64(l.block.TextBytes()) / float64(l.block.Rows))
 	w.blocks++
 	return w.blocks - 1, true
+}
+
+// jumpTo counts the rows that the reader has left out before a row.
+func (f *feed) jumpTo(w *wave, row int64) {
+	if lost := row - f.row; lost > 0 && !f.borrowed {
+		f.warnings.add(fmt.Sprintf("%s no longer held %d rows by the time they could be read, so they count as shed", f.table.name, lost))
+		f.row, w.skipped = row, w.skipped+lost
+	}
 }
 
 // positionAfter returns where the reader stands once a wave has been read.
