@@ -225,13 +225,11 @@ func TestABackupThroughAWorkerTakesThePlaceOfNodesThatStillRun(t *testing.T) {
 	t.Parallel()
 	sites := newCluster(t)
 	a, b := addSite(t, sites, "a"), addSite(t, sites, "b")
-	worker := a
-	for range 3 {
-		worker = sure(sites.AddNode(t.Context(), a))(t)
+	for range 2 {
+		voter := sure(sites.AddNode(t.Context(), a))(t)
+		eventually(t, "the node had a vote", func() bool { return sure(voter.Self(t.Context()))(t).Role != "worker" })
 	}
-	if role := sure(worker.Self(t.Context()))(t).Role; role != "worker" {
-		t.Fatalf("the fourth node is a %s", role)
-	}
+	worker := sure(sites.AddNode(t.Context(), a))(t)
 	write(t, worker.Files, "log.csv", "n\n7\n")
 	deploy(t, worker, `CREATE TABLE mine (n BIGINT) WITH (connector = 'http', share = 'all');
 		CREATE TABLE log (n BIGINT) WITH (path = 'log.csv', follow = 'true');

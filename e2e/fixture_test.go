@@ -158,6 +158,9 @@ func wantSorted(t *testing.T, n *cluster.Node, query string, from int, want stri
 func goOnFromFixture(t *testing.T, a, b *cluster.Node, written time.Time) {
 	t.Helper()
 	startAnywhere(t, a)
+	if sites := sure(a.Sites(t.Context()))(t); len(sites) != 2 || sites[1].Nodes[0].Address != "" {
+		t.Fatalf("a knows the sites %+v", sites)
+	}
 	if guests := guestsOf(t, a, "b"); guests.CutOff != 1 || guests.BacklogBytes == 0 {
 		t.Errorf("a keeps %+v", guests)
 	}
@@ -171,11 +174,10 @@ func goOnFromFixture(t *testing.T, a, b *cluster.Node, written time.Time) {
 	for _, q := range fixtureQueries {
 		// No query can keep its results for longer than 3,650 days.
 		if time.Since(written) < 3649*24*time.Hour {
-			if kept := len(strings.Fields(q.kept)); kept > 0 {
-				got := resultsFrom(t, a, q.name, 1, kept)[:kept]
-				if slices.Sort(got); strings.Join(got, " ") != q.kept {
-					t.Errorf("%s has kept %q, and should have %s", q.name, got, q.kept)
-				}
+			kept := len(strings.Fields(q.kept))
+			got := resultsFrom(t, a, q.name, 1, kept)[:kept]
+			if slices.Sort(got); strings.Join(got, " ") != q.kept {
+				t.Errorf("%s has kept %q, and should have %s", q.name, got, q.kept)
 			}
 		}
 		wantSorted(t, a, q.name, len(strings.Fields(q.kept))+1, q.next)

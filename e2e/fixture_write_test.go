@@ -73,6 +73,9 @@ func TestWriteFixture(t *testing.T) {
 	if count := status(t, a, "unread").Checkpoint.Count; count != 1 {
 		t.Errorf("unread has had %d checkpoints, and so may have read its rows", count)
 	}
+	if last := status(t, a, "chained").Checkpoint; last.Bytes > 1000 {
+		t.Errorf("chained's last checkpoint has %d bytes, and so may need no other", last.Bytes)
+	}
 	backup := saveSite(t, a)
 	a.Stop()
 	whileStopped(t, a, func(store *storage.Store, _ *storage.Catalog) {
