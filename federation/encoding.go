@@ -20,6 +20,7 @@ const (
 	kindAdverts        storage.Kind = "federation/adverts"         // by site
 	kindInvitation     storage.Kind = "federation/invitation"      // by the secret's hash
 	kindNodeInvitation storage.Kind = "federation/node-invitation" // by the secret's hash
+	kindSeat           storage.Kind = "federation/seat"            // by the secret's hash
 	kindLeaving        storage.Kind = "federation/leaving"         // by node
 
 	nameOwnRecord  = "record"

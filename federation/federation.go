@@ -7,9 +7,10 @@
 // that is not a member can only ask to join. Members, their addresses and
 // adverts, and invitations are durable, so a restart needs nothing else.
 //
-// Sites. A site has at most 16 nodes, which its record lists. The first three are
-// voters, and hold the site's key. Any voter can admit a site or a node. A node
-// starts in steps: Listen, JoinSite if it has a node's token, the catalog, Start, Run.
+// Sites. A site has at most 64 nodes, which its record lists. The first three that
+// did not come with a worker's token are voters, and hold the site's key. Any voter
+// can admit a site or a node. A node starts in steps: Listen, JoinSite if it has a
+// node's token, the catalog, Start, Run.
 //
 // The catalog. What is learned from other sites takes effect at once, and is
 // stored in the background. Links and gossip never wait for the catalog.

@@ -80,6 +80,11 @@ func (f *Federation) invite(ctx context.Context, kind storage.Kind, uses int) (s
 	if err != nil {
 		return "", err
 	}
+	return f.addressed(t, kind)
+}
+
+// addressed returns a token's text, with whom to ask and what to join.
+func (f *Federation) addressed(t token, kind storage.Kind) (string, error) {
 	own, err := storedRecord(f.catalog.Get(kindSelf, nameOwnRecord))
 	if err != nil {
 		return "", err
@@ -123,7 +128,8 @@ func (f *Federation) decide(kind storage.Kind, s secret, admit func(*transaction
 	if key == nil || f.catalog.Sync(ctx) != nil {
 		return refusedBusy
 	}
-	if _, ok := f.catalog.Get(kind, s.name()); !ok {
+	_, invited := f.catalog.Get(kind, s.name())
+	if _, seated := f.catalog.Get(kindSeat, s.name()); !invited && !seated {
 		return refusedUnknown
 	}
 	f.admitting.Lock()

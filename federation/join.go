@@ -256,6 +256,12 @@ func (v verdict) explain(site string, t token) error {
 	if t.forNode() {
 		askAgain = "get a new one with `weir invite --node` at a node of " + site
 	}
+	switch {
+	case t.forWorker && v == refusedUnknown:
+		return errors.New("the site no longer wants the worker that this token was made for: `weir scaling` at the site says why")
+	case t.forWorker && v == refusedUsed:
+		return errors.New("the worker that this token was made for is already running: stop one of the two")
+	}
 	switch v {
 	case refusedUnknown:
 		return errors.New("the inviting site does not know the token, which may have expired: " + askAgain)

@@ -89,7 +89,7 @@ func (f *Federation) acceptNode(stream network.Stream) {
 		return
 	}
 	reply := joinReply{verdict: f.decide(kindNodeInvitation, request.secret, func(tx *transaction, key ed25519.PrivateKey) verdict {
-		return admitNode(tx, key, f.members(), request)
+		return f.admitNode(tx, key, request)
 	})}
 	if reply.verdict == admitted {
 		reply.records = []record{f.host.record()}
@@ -98,14 +98,18 @@ func (f *Federation) acceptNode(stream network.Stream) {
 	answer(stream, reply)
 }
 
-func admitNode(tx *transaction, key ed25519.PrivateKey, members roster, request nodeRequest) verdict {
+func (f *Federation) admitNode(tx *transaction, key ed25519.PrivateKey, request nodeRequest) verdict {
 	// A sibling may be admitting it too. If that spent the token, the later read shows it.
 	spent := tx.spend(kindNodeInvitation, request.secret)
 	own, err := storedRecord(tx.get(kindSelf, nameOwnRecord))
-	switch owner := members.sites[request.card.id]; {
+	known := own.has(request.card.id)
+	if spent == refusedUnknown {
+		own, spent = f.takeSeat(tx, own, request.secret, request.card.id)
+	}
+	switch owner := f.members().sites[request.card.id]; {
 	case err != nil:
 		return refusedFault
-	case own.has(request.card.id):
+	case known:
 		tx.discard() // It never got the first answer.
 		return admitted
 	case spent != admitted:
@@ -125,7 +129,7 @@ func (f *Federation) settleIn(ctx context.Context, t token) error {
 		return err
 	}
 	settled := f.await(ctx, meetPatience, func() bool {
-		return (f.pulse.role != worker || len(f.voters()) >= maxVoters) &&
+		return (t.forWorker || f.pulse.role != worker || len(f.voters()) >= maxVoters) &&
 			slices.ContainsFunc(f.nodesOf(f.site), func(n *neighbor) bool { return n.up })
 	})
 	if !settled && ctx.Err() == nil && f.ctx.Err() == nil {

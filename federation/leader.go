@@ -41,7 +41,9 @@ func (f *Federation) nextStep() step {
 		return nil
 	}
 	// Raft's list is read first, so that it has no newcomer that the record lacks.
+	// The seats come next, so that none of its nodes has left a seat and not the record.
 	inRaft := f.catalog.Nodes()
+	seated := seatHolders(f.catalog)
 	own, err := storedRecord(f.catalog.Get(kindSelf, nameOwnRecord))
 	if err != nil {
 		return nil // followCatalog reports it
@@ -55,18 +57,19 @@ func (f *Federation) nextStep() step {
 		return func(ctx context.Context) error { return f.finishRemoval(ctx, leaving[0].Name) }
 	}
 	var candidates []peer.ID
+	nodes := f.Nodes()
 	for _, listed := range own.nodes {
 		id := listed.id.String()
 		if !slices.ContainsFunc(inRaft, func(n storage.Node) bool { return n.ID == id }) {
 			return func(ctx context.Context) error { return f.catalog.AddNode(ctx, id) }
 		}
-		if !f.isUp(id) {
+		if !slices.ContainsFunc(nodes, func(n Node) bool { return n.ID == id && n.Up }) {
 			continue
 		}
 		if said, ok := f.host.movedTo(listed, own); ok {
 			return func(ctx context.Context) error { return f.move(ctx, said) }
 		}
-		if f.roleOf(listed.id) == worker {
+		if f.roleOf(listed.id) == worker && !slices.Contains(seated, id) {
 			candidates = append(candidates, listed.id)
 		}
 	}

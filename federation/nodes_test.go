@@ -359,7 +359,7 @@ func TestSiteHasALimitOfNodes(t *testing.T) {
 		request := nodeRequest{parsed.secret, newCard(newKey(), parsed.siteKey, nil)}
 		var got verdict
 		must(t, a.transact(t.Context(), func(tx *transaction) error {
-			if got = admitNode(tx, a.host.siteKey(), a.members(), request); got != admitted {
+			if got = a.admitNode(tx, a.host.siteKey(), request); got != admitted {
 				tx.discard()
 			}
 			return nil

@@ -13,7 +13,7 @@ import (
 
 const (
 	maxMembers = 256
-	maxNodes   = 16 // of one site
+	maxNodes   = 64 // of one site
 	maxVoters  = 3
 
 	recordVersion = 2

@@ -172,9 +172,11 @@ func (h *Host) takeHello(from peer.ID, data []byte) error {
 	h.storing.Lock()
 	own := h.place.record
 	h.storing.Unlock()
+	// An old record from a known node is of no use, so its many signatures are not checked.
+	needed := s.record.sequence > own.sequence || !own.has(from)
 	// A node that was removed may pass on a later record, which does not list it.
 	if len(own.nodes) == 0 || s.record.key != own.key || !s.record.has(from) && !own.has(from) ||
-		s.card.id != from || !s.card.agreesTo(own.key) || !s.record.selfSigned() {
+		s.card.id != from || !s.card.agreesTo(own.key) || needed && !s.record.selfSigned() {
 		return wire.ErrMalformed
 	}
 	h.adopt(s.record)

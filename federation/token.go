@@ -31,6 +31,8 @@ type token struct {
 	federation federationID
 	site       string
 	siteKey    publicKey
+	// forWorker marks a node's token that is for a seat.
+	forWorker bool
 
 	secret secret
 	// inviters are the site's voters, any of which can admit the guest. Their
@@ -48,6 +50,12 @@ func TokenSite(token string) string {
 	return ""
 }
 
+// IsWorkerToken reports whether a token is from InviteWorker.
+func IsWorkerToken(token string) bool {
+	t, err := parseToken(token)
+	return err == nil && t.forWorker
+}
+
 // CheckToken checks a token's form and checksum. Only its inviter can say
 // whether it is still good.
 func CheckToken(token string) error {
@@ -62,7 +70,7 @@ func tokenEncoding() *base32.Encoding {
 func (t token) encode() string {
 	data := wire.AppendBool(nil, t.forNode())
 	if t.forNode() {
-		data = append(wire.AppendText(data, t.site), t.siteKey[:]...)
+		data = wire.AppendBool(append(wire.AppendText(data, t.site), t.siteKey[:]...), t.forWorker)
 	} else {
 		data = append(data, t.federation[:]...)
 	}
@@ -95,6 +103,7 @@ func parseToken(text string) (t token, err error) {
 		if r.Bool() {
 			t.site = r.siteName()
 			r.fill(t.siteKey[:])
+			t.forWorker = r.Bool()
 		} else {
 			r.fill(t.federation[:])
 		}

@@ -43,7 +43,7 @@ func (k *Keeper) follow() {
 		k.versions, units, drains = versions, k.catalog.List(kindUnit), k.catalog.List(kindDrain)
 	}
 	// Read after the units, so that no node that they name seems to have been removed.
-	nodes := k.catalog.Nodes()
+	nodes := k.lastingNodes()
 	var stored []string
 	if starting && ready {
 		stored, _ = k.store.Shards() // A closed store has nothing to drop.
@@ -74,6 +74,19 @@ func (k *Keeper) follow() {
 		k.settle(u)
 		k.mu.Unlock()
 	}
+}
+
+func (k *Keeper) lastingNodes() []storage.Node {
+	nodes, known := k.catalog.Nodes(), k.lasting
+	if k.lasts == nil {
+		return nodes
+	}
+	k.lasting = make(map[string]bool, len(nodes))
+	return slices.DeleteFunc(nodes, func(n storage.Node) bool {
+		lasts, asked := known[n.ID]
+		k.lasting[n.ID] = lasts || !asked && k.lasts(n.ID)
+		return !k.lasting[n.ID]
+	})
 }
 
 func (k *Keeper) learn(units, drains []storage.Entry) {

@@ -29,6 +29,9 @@ type Config struct {
 	Catalog *storage.Catalog
 	// Siblings may be nil if the site stays at one node. The Keeper closes it.
 	Siblings sibling.Service
+	// Lasting, if set, says which nodes may own and back up units. It is asked once
+	// for each. The rest may all vanish together, so no Keeper counts on them.
+	Lasting func(node string) bool
 	// Log may be nil.
 	Log *slog.Logger
 }
@@ -57,6 +60,9 @@ type Keeper struct {
 	catalog  *storage.Catalog
 	siblings sibling.Service
 	log      *slog.Logger
+	lasts    func(node string) bool
+	// transient says that this node does not last.
+	transient bool
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -68,9 +74,10 @@ type Keeper struct {
 	// registered belongs to Start, and then to the steering goroutine.
 	registered bool
 
-	// following orders the passes over the catalog, and guards versions.
+	// following orders the passes over the catalog, and guards versions and lasting.
 	following sync.Mutex
 	versions  [2]uint64
+	lasting   map[string]bool
 
 	// mu guards all below, and every unit, tenure, mirror and peer. It is never held across I/O.
 	mu sync.Mutex
@@ -121,6 +128,9 @@ func Start(config Config) (*Keeper, error) {
 		inbound: map[*pipe]ticks{}, watchers: map[string][]*watcher{}, changed: make(chan struct{}),
 	}
 	k.idle = sync.NewCond(&k.mu)
+	if k.lasts = config.Lasting; k.lasts != nil {
+		k.transient = !k.lasts(k.node)
+	}
 	for _, entry := range k.catalog.List(kindUnit) {
 		if _, err := decodeAssignment(entry); err != nil {
 			return nil, err

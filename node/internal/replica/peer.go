@@ -54,7 +54,7 @@ type peer struct {
 	forget  context.CancelFunc
 }
 
-// Up reports whether node is this one, or a sibling that answers.
+// Up reports whether node is this one, or a lasting sibling that answers.
 func (k *Keeper) Up(node string) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -41,9 +41,13 @@ func (k *Keeper) Place(units ...Unit) []storage.Change {
 
 func (k *Keeper) place(u Unit, load *load) assignment {
 	owner := u.Prefer
-	if !k.up(owner) || k.draining[owner] {
-		owner = cmp.Or(load.least(load.owned, k.welcomes), k.node)
+	if !k.up(owner) || k.draining[owner] || !slices.Contains(load.nodes, owner) {
+		owner = load.least(load.owned, k.welcomes)
 	}
+	if owner == "" && k.transient {
+		owner = load.least(load.owned, func(string) bool { return true })
+	}
+	owner = cmp.Or(owner, k.node)
 	a := assignment{prefer: u.Prefer, hot: u.Hot}.ownedBy(owner)
 	// Both copies start empty, so the backup is complete from the start.
 	a.backup = a.seat(load.second(owner, k.welcomes))
@@ -59,7 +63,7 @@ func Remove(name string) storage.Change {
 // welcomes reports whether node may be given more.
 func (k *Keeper) welcomes(node string) bool {
 	if node == k.node {
-		return !k.draining[node] && k.room == nil
+		return !k.transient && !k.draining[node] && k.room == nil
 	}
 	return k.up(node) && !k.draining[node] && k.peers[node].room == nil
 }
@@ -77,7 +81,10 @@ type load struct {
 }
 
 func (k *Keeper) load() *load {
-	l := &load{append(slices.Collect(maps.Keys(k.peers)), k.node), map[string]int{}, map[string]int{}, map[[2]string]int{}}
+	l := &load{slices.Collect(maps.Keys(k.peers)), map[string]int{}, map[string]int{}, map[[2]string]int{}}
+	if !k.transient || len(l.nodes) == 0 {
+		l.nodes = append(l.nodes, k.node)
+	}
 	slices.Sort(l.nodes)
 	if len(k.peers) > 0 {
 		for _, u := range k.units {

@@ -17,6 +17,18 @@ func (k *Keeper) register(ctx context.Context) error {
 	if err := k.catalog.Sync(ctx); err != nil {
 		return err
 	}
+	if !k.transient {
+		if err := k.recordRun(ctx); err != nil {
+			return err
+		}
+	}
+	k.ready.Store(true)
+	k.registered = true
+	k.spawn(k.accept)
+	return nil
+}
+
+func (k *Keeper) recordRun(ctx context.Context) error {
 	setting, _, err := k.store.Local(runSetting)
 	if err != nil {
 		return err
@@ -48,13 +60,7 @@ func (k *Keeper) register(ctx context.Context) error {
 	if err := k.store.SetLocal(runSetting, run); err != nil {
 		return err
 	}
-	if err := k.catalog.Apply(ctx, storage.Change{Entry: storage.Entry{Kind: kindRun, Name: k.node, Value: run}}); err != nil {
-		return err
-	}
-	k.ready.Store(true)
-	k.registered = true
-	k.spawn(k.accept)
-	return nil
+	return k.catalog.Apply(ctx, storage.Change{Entry: storage.Entry{Kind: kindRun, Name: k.node, Value: run}})
 }
 
 func (a assignment) restarted(node string, stale bool) assignment {

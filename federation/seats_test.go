@@ -1,0 +1,37 @@
+package federation
+
+import "testing"
+
+func TestWorkerNeverVotesAndKeepsItsSeat(t *testing.T) {
+	t.Parallel()
+	a := startSite(t, "a")
+	token, err := a.InviteWorker(t.Context(), "w")
+	must(t, err)
+	if !IsWorkerToken(token) || IsWorkerToken(a.inviteNode(1)) || TokenSite(token) != "a" {
+		t.Fatal("a worker's token is not told from a node's")
+	}
+	first := newSite(t, "")
+	must(t, first.joinSite(token))
+	// The leader offers votes in the order of joining, so it has passed over the worker by now.
+	voter := addNode(t, a)
+	awaitRoles(t, "follower leader worker", a, voter, first)
+	if first.host.siteKey() != nil || Lasting(a.catalog, first.id()) || !Lasting(a.catalog, voter.id()) {
+		t.Fatal("the worker counts as a lasting node")
+	}
+
+	wantError(t, newSite(t, "").joinSite(token), "already running")
+	first.stop()
+	awaitRoles(t, "follower leader worker(down)", a, voter)
+	second := newSite(t, "")
+	must(t, second.joinSite(token))
+	awaitRoles(t, "follower leader worker", a, voter, second)
+	if holder := Workers(a.catalog)["w"]; holder != second.id() {
+		t.Fatalf("the seat is held by %q, and not by the newcomer", holder)
+	}
+
+	must(t, voter.DismissWorker(t.Context(), "w"))
+	second.awaitRemoval()
+	eventually(t, "Raft has only the voters", func() bool { return len(a.catalog.Nodes()) == 2 })
+	wantError(t, newSite(t, "").joinSite(token), "no longer wants")
+	must(t, a.DismissWorker(t.Context(), "w"))
+}
