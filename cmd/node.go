@@ -28,12 +28,13 @@ func nodeCommand() *cli.Command {
 			&cli.StringFlag{Name: "data", Usage: "the `DIR` that holds the node's key and catalog", DefaultText: "weir-data"},
 			&cli.StringFlag{Name: "listen", Usage: "where to listen for other nodes, as `HOST:PORT`", DefaultText: "0.0.0.0:7421, or any port if that is taken"},
 			&cli.StringFlag{Name: "api", Usage: "where to answer clients, as a loopback `HOST:PORT`", DefaultText: client.DefaultAddress},
-			&cli.StringFlag{Name: "join", Usage: "join a federation, or a site, with a `TOKEN` from weir invite"},
+			&cli.StringFlag{Name: "join", Usage: "join a federation, or a site, with a `TOKEN` from weir invite", DefaultText: "$" + joinVariable},
+			&cli.StringFlag{Name: "join-file", Usage: "join with the token in `FILE`"},
 			&cli.StringFlag{Name: "files", Usage: "the `DIR` in which file tables may read and write", DefaultText: "the working directory"},
 			&cli.StringFlag{Name: "backlog", Usage: "the most output to keep on disk for one other site that is cut off, as a `SIZE`; 0 keeps none", DefaultText: "1GB"},
 			shedderFlag("fair"),
 			&cli.Float64Flag{Name: "floor", Usage: "the `SHARE` of an even split that every source keeps, from 0 to 1", DefaultText: "0.5"},
-		}, limitFlags()),
+		}, limitFlags(), scalingFlags()),
 		Action: profiled(runNode),
 	}
 }
@@ -45,13 +46,16 @@ func runNode(c *cli.Context) (err error) {
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	config := node.Config{
 		Site: c.String("site"), Data: c.String("data"), Listen: c.String("listen"), API: c.String("api"),
-		Join: c.String("join"), Files: c.String("files"), Shedder: c.String("shedder"), Log: log, Limit: limitRuntime,
+		Files: c.String("files"), Shedder: c.String("shedder"), Log: log, Limit: limitRuntime,
 	}
 	if config.CPU, config.Memory, err = chosenLimits(c); err != nil {
 		return err
 	}
-	if c.IsSet("join") && config.Join == "" {
-		return usagef("the token after --join is empty: get one by running weir invite against a member's node")
+	if config.Join, err = chosenToken(c); err != nil {
+		return err
+	}
+	if config.Scaling, err = chosenScaling(c); err != nil {
+		return err
 	}
 	if c.IsSet("floor") {
 		if config.Floor = new(c.Float64("floor")); !(*config.Floor >= 0 && *config.Floor <= 1) {
@@ -65,12 +69,14 @@ func runNode(c *cli.Context) (err error) {
 		}
 		config.Backlog = &backlog
 	}
-	n, err := node.Start(c.Context, config)
+	life, end := lifetime(c)
+	defer end()
+	n, err := node.Start(life, config)
 	if err != nil {
 		return err
 	}
 	log.Info("ready", "site", n.Site(), "api", n.APIAddress(), "listen", n.PeerAddress())
-	ctx, cancel := n.WhileMember(c.Context)
+	ctx, cancel := n.WhileMember(life)
 	defer cancel()
 	collectOften(ctx)
 	log.Info("stopping")

@@ -40,7 +40,7 @@ func Adopt(store *storage.Store, siteKey []byte, entries []storage.Entry) (node 
 	for _, e := range entries {
 		change := storage.Change{Entry: e}
 		switch {
-		case e.Kind == kindInvitation, e.Kind == kindNodeInvitation, e.Kind == kindLeaving:
+		case e.Kind == kindInvitation, e.Kind == kindNodeInvitation, e.Kind == kindSeat, e.Kind == kindLeaving:
 			change.Value, change.Delete = nil, true
 		case e.Kind == kindSelf && e.Name == nameOwnRecord:
 			own, err = storedRecord(e.Value, true)

@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/weir-stream/weir/federation"
+	"github.com/weir-stream/weir/internal/client"
+	"github.com/weir-stream/weir/node/internal/fleet"
 	"github.com/weir-stream/weir/node/internal/replica"
 	"github.com/weir-stream/weir/node/internal/site"
 	"github.com/weir-stream/weir/storage"
@@ -17,7 +19,10 @@ type backend struct {
 	keeper     *replica.Keeper
 	catalog    *storage.Catalog
 	store      *storage.Store
+	fleet      *fleet.Fleet
 }
+
+func (b backend) Scaling() (client.Scaling, error) { return b.fleet.Status() }
 
 func (b backend) Siblings() (up []string) {
 	for _, node := range b.catalog.Nodes() {

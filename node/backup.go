@@ -34,7 +34,9 @@ func Restore(ctx context.Context, from io.Reader, data string) (Backup, error) {
 		if err := json.Unmarshal(c.Settings, &kept); err != nil || kept.Version > settingsVersion {
 			return errors.New("its settings were written by a newer weir: upgrade this one")
 		}
-		return store.SetLocal(settingsKey, c.Settings)
+		// A file must not bring commands to run, and a trial restore must not stop the real site's workers.
+		kept.Scaling = Scaling{}
+		return kept.store(store)
 	}))
 }
 

@@ -32,7 +32,8 @@ type Config struct {
 	CPU    float64 `json:"cpu,omitempty"`
 	Memory int64   `json:"memory,omitempty"`
 	// Backlog is the most bytes of output kept on disk for one other site that is cut off.
-	Backlog *int64 `json:"backlog,omitempty"`
+	Backlog *int64  `json:"backlog,omitempty"`
+	Scaling Scaling `json:"scaling,omitzero"`
 
 	Data string `json:"-"`
 	Join string `json:"-"`
@@ -110,7 +111,7 @@ func (c Config) withStored(store *storage.Store) (Config, error) {
 	c.Listen, c.API, c.Files = cmp.Or(c.Listen, last.Listen), cmp.Or(c.API, last.API), cmp.Or(c.Files, last.Files)
 	c.Shedder, c.Floor = cmp.Or(c.Shedder, last.Shedder), cmp.Or(c.Floor, last.Floor)
 	c.CPU, c.Memory = cmp.Or(c.CPU, last.CPU), cmp.Or(c.Memory, last.Memory)
-	c.Backlog = cmp.Or(c.Backlog, last.Backlog)
+	c.Backlog, c.Scaling = cmp.Or(c.Backlog, last.Backlog), c.Scaling.or(last.Scaling)
 	return c, nil
 }
 

@@ -16,10 +16,14 @@ import (
 	"os"
 	"slices"
 	"syscall"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/weir-stream/weir/federation"
 	"github.com/weir-stream/weir/node/internal/api"
 	"github.com/weir-stream/weir/node/internal/connector"
+	"github.com/weir-stream/weir/node/internal/fleet"
 	"github.com/weir-stream/weir/node/internal/replica"
 	"github.com/weir-stream/weir/node/internal/site"
 	"github.com/weir-stream/weir/node/internal/telemetry"
@@ -31,6 +35,9 @@ type Node struct {
 	config     Config
 	host       *federation.Host
 	apiAddress string
+	// abandoned ends, with the cause, when a provider's worker has lost its site.
+	abandoned context.Context
+	giveUp    context.CancelCauseFunc
 	// closers undo the start, last first.
 	closers []func() error
 }
@@ -45,6 +52,10 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{config: config}
+	n.abandoned, n.giveUp = context.WithCancelCause(context.Background())
+	if config.isWorker() {
+		defer time.AfterFunc(fleet.Patience, func() { n.giveUp(fleet.ErrAbandoned) }).Stop()
+	}
 	if err := n.start(ctx); err != nil {
 		_ = n.Close() // The first error says more.
 		return nil, cmp.Or(n.Err(), err)
@@ -53,7 +64,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 }
 
 func (n *Node) start(ctx context.Context) error {
-	store, err := storage.Open(n.config.dataDir(), n.config.Log)
+	store, err := n.openStore()
 	if err != nil {
 		return err
 	}
@@ -65,6 +76,13 @@ func (n *Node) start(ctx context.Context) error {
 	n.config = chosen.withDefaults()
 	if n.config.Limit != nil {
 		n.config.Limit(n.config.CPU, n.config.Memory)
+	}
+	scaling, err := n.config.newScaling()
+	if err != nil {
+		return err
+	}
+	if scaling != nil {
+		n.onClose(scaling.Provider.Close)
 	}
 
 	listener, err := listenForClients(n.config.API)
@@ -80,7 +98,12 @@ func (n *Node) start(ctx context.Context) error {
 	}
 	ctx, cancel := n.WhileMember(ctx)
 	defer cancel()
-	b, err := n.startSite(ctx, store)
+	tracer, stopTracing, err := telemetry.Start(ctx, n.config.Site, n.host.ID())
+	if err != nil {
+		return err
+	}
+	n.onClose(stopTracing)
+	b, err := n.startSite(ctx, store, tracer)
 	if err != nil {
 		return err
 	}
@@ -88,6 +111,9 @@ func (n *Node) start(ctx context.Context) error {
 		if err := b.federation.Join(ctx, n.config.Join); err != nil {
 			return err
 		}
+	}
+	if b.fleet, err = n.startFleet(b, scaling, tracer); err != nil {
+		return err
 	}
 	// Only a start that worked is remembered, so that a wrong flag does not stick.
 	chosen.Site, chosen.Files = n.config.Site, n.config.Files
@@ -115,13 +141,8 @@ func (n *Node) startHost(ctx context.Context, store *storage.Store) (err error) 
 	return nil
 }
 
-func (n *Node) startSite(ctx context.Context, store *storage.Store) (backend, error) {
+func (n *Node) startSite(ctx context.Context, store *storage.Store, tracer trace.Tracer) (backend, error) {
 	c, id := n.config, n.host.ID()
-	tracer, stopTracing, err := telemetry.Start(ctx, c.Site, id)
-	if err != nil {
-		return backend{}, err
-	}
-	n.onClose(stopTracing)
 	voting, err := n.host.CatalogConfig()
 	if err != nil {
 		return backend{}, err
@@ -132,7 +153,11 @@ func (n *Node) startSite(ctx context.Context, store *storage.Store) (backend, er
 	}
 	n.closers = append(n.closers, catalog.Close)
 
-	keeper, err := replica.Start(replica.Config{Node: id, Store: store, Catalog: catalog, Siblings: n.host.Service("replica"), Log: c.Log})
+	keeper, err := replica.Start(replica.Config{
+		Node: id, Store: store, Catalog: catalog, Siblings: n.host.Service("replica"), Log: c.Log,
+		// A new site has no record of its founder yet.
+		Lasting: func(node string) bool { return node == id && !c.isWorker() || federation.Lasting(catalog, node) },
+	})
 	if err != nil {
 		return backend{}, err
 	}
@@ -154,6 +179,7 @@ func (n *Node) startSite(ctx context.Context, store *storage.Store) (backend, er
 	n.closers = append(n.closers, f.Close)
 	// The site stops first, so that it writes no result without the sites that it is leaving.
 	n.onClose(s.Close)
+	s.Rest(c.isWorker())
 	if err := s.Start(f); err != nil {
 		return backend{}, err
 	}
@@ -186,7 +212,8 @@ func (n *Node) APIAddress() string { return n.apiAddress }
 func (n *Node) PeerAddress() string { return n.host.Address() }
 
 // Err returns federation.ErrRemoved once the node has learned that it was removed
-// from its site, and otherwise nil. The caller should then Close it.
+// from its site, another error once a provider's worker has given up on reaching
+// its site, and otherwise nil. The caller should then Close it.
 func (n *Node) Err() error {
 	if n.host == nil {
 		return nil
@@ -195,7 +222,7 @@ func (n *Node) Err() error {
 	case <-n.host.Removed():
 		return federation.ErrRemoved
 	default:
-		return nil
+		return context.Cause(n.abandoned)
 	}
 }
 
@@ -205,6 +232,8 @@ func (n *Node) WhileMember(ctx context.Context) (context.Context, context.Cancel
 	go func() {
 		select {
 		case <-n.host.Removed():
+			cancel()
+		case <-n.abandoned.Done():
 			cancel()
 		case <-ctx.Done():
 		}

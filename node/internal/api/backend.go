@@ -47,6 +47,7 @@ type Backend interface {
 	RemoveNode(ctx context.Context, id string, force bool) error
 	// Backup has written nothing if it fails with ErrNoSiteKey.
 	Backup(ctx context.Context, to io.Writer) error
+	Scaling() (client.Scaling, error)
 }
 
 const syncTimeout = 500 * time.Millisecond

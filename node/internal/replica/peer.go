@@ -78,9 +78,9 @@ func (k *Keeper) judge(p *peer, s state) {
 	if p.state == s || k.closing {
 		return
 	}
-	if s == down {
+	if s == down && !k.transient {
 		k.log.Warn("a node of this site is down", "node", p.node)
-	} else if p.state == down {
+	} else if p.state == down && !k.transient {
 		k.log.Info("a node of this site is back", "node", p.node)
 	}
 	p.state, p.since = s, k.now
