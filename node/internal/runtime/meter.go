@@ -59,14 +59,15 @@ type arrivalRate struct {
 }
 
 func (a *arrivalRate) observe(rows int64, through batch.Time, canWait bool) {
-	const period, smoothing = 100 * batch.Millisecond, 0.5
+	const period, longestSilence, smoothing = 100 * batch.Millisecond, 2 * batch.Second, 0.5
 	if a.since == 0 || canWait || through < a.since {
 		a.since, a.rows = through, 0
 		return
 	}
 	a.rows += rows
 	elapsed := between(a.since, through)
-	if elapsed < period {
+	// Rows that come in bursts are spread over the silence before each.
+	if elapsed < period || a.rows == 0 && elapsed < longestSilence {
 		return
 	}
 	rate := float64(a.rows) / elapsed.Seconds()

@@ -117,7 +117,7 @@ func (f *feed) next(w *wave, l *lane) (turn int, found bool) {
 	}
 	l.block.Stretch, l.block.Most = f.stretchFor(w, l), int(min(w.until-f.row, math.MaxInt32))
 	if w.status, w.err = f.reader.Next(w.now, &l.block); w.status != connector.Framed || w.err != nil {
-		if w.err == nil && f.table.input != nil {
+		if w.err == nil && f.table.input != nil && !f.borrowed {
 			// A log may have lost all that was left to read, and windows close without another row.
 			f.jumpTo(w, f.reader.Position().Row)
 		}

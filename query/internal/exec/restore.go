@@ -7,10 +7,11 @@ import (
 	"hash/crc32"
 
 	"github.com/weir-stream/weir/internal/operator"
+	"github.com/weir-stream/weir/internal/shard"
 	"github.com/weir-stream/weir/internal/wire"
 )
 
-var errDamaged = errors.New("a checkpoint of the query's state is damaged")
+var errDamaged = fmt.Errorf("a checkpoint of the query's state is %w", shard.ErrDamaged)
 
 const otherPlan = "the saved state is that of another plan"
 
