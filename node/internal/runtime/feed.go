@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"math"
+	goruntime "runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -177,6 +178,9 @@ func (f *feed) run() {
 			case <-wake:
 			case <-f.engine.ctx.Done():
 			}
+		} else {
+			// A commit passes through several goroutines, and on one thread each would wait out a time slice.
+			goruntime.Gosched()
 		}
 		f.stepping.Lock()
 	}

@@ -37,6 +37,7 @@ type Outlet struct {
 	limit atomic.Uint32
 	// fresh asks the cursor for a marker, since a new connection has had none.
 	fresh atomic.Bool
+	own   bool
 
 	mu sync.Mutex
 	// deliver is nil without a connection, which was last so at lostAt.

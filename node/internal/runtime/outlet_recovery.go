@@ -29,12 +29,15 @@ type OutletSpec struct {
 	Shard shard.Shard
 	ID    uint64
 	Quota *Quota
+	// Own says that the home is at this site. Output that it has been sent is then
+	// not moved to disk, which would write all of its input as well as its state.
+	Own bool
 }
 
 // NewOutlet returns an outlet with neither a connection nor a cursor, and with
 // what its shard holds of it. With an error it is usable, but has lost that.
 func NewOutlet(spec OutletSpec) (*Outlet, error) {
-	o := &Outlet{lostAt: now()}
+	o := &Outlet{own: spec.Own, lostAt: now()}
 	o.limit.Store(uint32(shedding.KeepAll))
 	b := &o.backlog
 	*b = backlog{seal: newSeal(spec.Secret, spec.Query), shard: spec.Shard, id: spec.ID, quota: spec.Quota, agreed: true}
@@ -130,10 +133,11 @@ func (o *Outlet) Acknowledge(b Bookmark) {
 // relieve holds the backlog to its limits. What it cannot keep is read again when it is needed.
 func (o *Outlet) relieve(at batch.Time) {
 	b := &o.backlog
+	crowded := o.own && o.deliver != nil && b.held() >= spillBytes
 	switch room := b.hasRoom(); {
 	case o.deliver == nil && (!room || b.held() >= mostHeldBytes):
 		o.dismiss()
-	case !room && b.stored.number == b.start.number && b.sent.number > b.start.number:
+	case (!room || crowded) && b.stored.number == b.start.number && b.sent.number > b.start.number:
 		b.forget(b.sent)
 	case room && b.held() >= spillBytes:
 		o.save(at, true)

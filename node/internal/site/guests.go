@@ -182,7 +182,7 @@ func limitGuest(o plan.Options) plan.Options {
 
 func (s *Site) newGuest(h *holding, id uint64, record guestRecord) *guest {
 	g, m := &guest{guestRecord: record, holding: h, id: id}, s.member(record.Home)
-	spec := runtime.OutletSpec{Query: record.key().query, Secret: h.def.Secret}
+	spec := runtime.OutletSpec{Query: record.key().query, Secret: h.def.Secret, Own: record.Home == s.config.Name}
 	if id != 0 {
 		spec.Shard, spec.ID, spec.Quota = h.shard, id, &m.backlog
 	}
