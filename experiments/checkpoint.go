@@ -42,6 +42,8 @@ type loadPhase struct {
 	Load    string  `json:"load"`
 	Results bool    `json:"results"`
 	Seconds float64 `json:"seconds"`
+	// Cores is what the saving node got. With much less than one, costs that go by the clock weigh more.
+	Cores float64 `json:"cpu_used"`
 	// Changed is the share of keys that changed in a checkpointInterval.
 	Changed float64 `json:"keys_changed"`
 	// With and Without are rows a CPU-second, and Cost is 1 − With ÷ Without.
@@ -108,7 +110,7 @@ func runCheckpoint(ctx context.Context, o Options) (err error) {
 	if err := control.Start(); err != nil {
 		return err
 	}
-	r.readers.Go(func() { _ = control.Wait() }) // It is killed, and each phase checks that it gave results.
+	r.readers.Go(func() { _ = control.Wait() }) // It is killed, and each phase waits for its probes.
 
 	if err := r.measureAll(ctx, length.Truncate(checkpointInterval)); err != nil {
 		return err
@@ -144,7 +146,7 @@ func (r *checkpointRun) measureAll(ctx context.Context, length time.Duration) er
 		case "hot":
 			load = hot
 		case "idle":
-			load.rate = 1
+			load = idlePayments()
 		}
 		p, rows, err := r.measure(ctx, load, step.results, step.length)
 		if err != nil {
@@ -193,20 +195,29 @@ func (r *checkpointRun) grow(ctx context.Context) error {
 		}
 	}
 	other, err := readQuery(ctx, r.unsaved, "payments")
-	if r.StateBytes = last.StateBytes; err == nil && (r.StateBytes < leastState || other.source.Offered < accountKeys) {
-		err = fmt.Errorf("the state did not grow to a gigabyte: one node has %d bytes, and the other has read %d rows", r.StateBytes, other.source.Offered)
+	if err != nil {
+		return err
 	}
-	r.Growth = r.between(first, last)
-	r.Growth.Load, r.Growth.Results = "growth", true
+	if r.StateBytes = last.StateBytes; r.StateBytes < leastState || other.source.Offered < accountKeys {
+		return fmt.Errorf("the state did not grow to a gigabyte: one node has %d bytes, and the other has read %d rows", r.StateBytes, other.source.Offered)
+	}
+	// More of this load could finish the rewrite.
+	if err := r.setLoad(ctx, idlePayments(), true); err != nil {
+		return err
+	}
+	if r.Growth, err = r.awaitProbes(ctx, first, last, true); err != nil {
+		return err
+	}
+	r.Growth.Load = "growth"
 	r.o.logf("%s", r.Growth.row())
-	return err
+	return nil
 }
 
 // follow reads the saving node's results until it or ctx ends.
 func (r *checkpointRun) follow(ctx context.Context) {
 	api := r.saving.Client
 	r.readers.Go(func() {
-		_ = api.Tail(ctx, "accounts", url.Values{"format": {"csv"}}, &r.probes) // Each phase checks that none is missing.
+		_ = api.Tail(ctx, "accounts", url.Values{"format": {"csv"}}, &r.probes) // Each phase waits for its probes.
 	})
 }
 
@@ -225,8 +236,7 @@ func (r *checkpointRun) noteDisk() {
 
 // crash kills the saving node, and waits until it has saved its whole state again.
 func (r *checkpointRun) crash(ctx context.Context, after string) error {
-	idle := payments{1, "sequence(0, 1)", 1}
-	if err := r.setLoad(ctx, idle, true); err != nil {
+	if err := r.setLoad(ctx, idlePayments(), true); err != nil {
 		return err
 	}
 	r.saving.Kill()
@@ -283,14 +293,10 @@ func (r *checkpointRun) measure(ctx context.Context, load payments, results bool
 	if written := unsaved[len(unsaved)-1].TotalBytes; written > gigabyte/100 {
 		return p, 0, fmt.Errorf("the node that should save nothing has saved %d bytes", written)
 	}
-	if err := pause(ctx, time.Second); err != nil {
+	if p, err = r.awaitProbes(ctx, first, last, results); err != nil {
 		return p, 0, err
 	}
-	p = r.between(first, last)
-	if due := int(probeRate*p.Seconds) - 1; p.Control.Results < due || results && p.Delay.Results < due {
-		return p, 0, fmt.Errorf("of %d probes, the query gave %d and weir run %d within a second: run this on a quieter machine", due, p.Delay.Results, p.Control.Results)
-	}
-	if p.Results = results; load.rate == flatOut {
+	if load.rate == flatOut {
 		p.With, p.Without = throughput(saving), throughput(unsaved)
 		p.Cost = 1 - p.With/p.Without
 	}
@@ -307,10 +313,21 @@ func throughput(readings []queryReading) float64 {
 	return rows / seconds
 }
 
-func (r *checkpointRun) between(first, last queryReading) loadPhase {
+// awaitProbes describes the time between two readings, once all probes that were due in it have come.
+func (r *checkpointRun) awaitProbes(ctx context.Context, first, last queryReading, results bool) (loadPhase, error) {
+	for !r.control.passed(last.at) || results && !r.probes.passed(last.at) {
+		if time.Since(last.at) > resultPatience {
+			return loadPhase{}, fmt.Errorf("the probes did not come within %s", resultPatience)
+		}
+		if err := pause(ctx, pollPeriod); err != nil {
+			return loadPhase{}, err
+		}
+	}
+	seconds := last.at.Sub(first.at).Seconds()
 	return loadPhase{
-		Seconds: last.at.Sub(first.at).Seconds(), Checkpoints: last.Count - first.Count, StallMS: last.StallMS,
+		Results: results, Seconds: seconds, Cores: (last.cpuSeconds - first.cpuSeconds) / seconds,
+		Checkpoints: last.Count - first.Count, StallMS: last.StallMS,
 		WrittenBytes: last.TotalBytes - first.TotalBytes, ReceivedBytes: last.ReceivedBytes - first.ReceivedBytes,
 		Delay: r.probes.delays(first.at, last.at), Control: r.control.delays(first.at, last.at),
-	}
+	}, nil
 }

@@ -36,6 +36,8 @@ type payments struct {
 	stride int
 }
 
+func idlePayments() payments { return payments{1, "sequence(0, 1)", 1} }
+
 // scattered is a stride that visits every account, and puts neighbouring slots far apart in the state.
 const scattered = 7_919_311
 
@@ -95,6 +97,13 @@ func (l *probeLog) Write(p []byte) (int, error) {
 		}
 		l.rest = rest
 	}
+}
+
+// passed reports whether a probe has come that was due after a time.
+func (l *probeLog) passed(t time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.probes) > 0 && l.probes[len(l.probes)-1].due.After(t)
 }
 
 // delaySummary is in milliseconds.

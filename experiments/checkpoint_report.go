@@ -31,7 +31,7 @@ func (p loadPhase) row() string {
 	if p.Results {
 		results, delay = fmt.Sprintf("%d a second", probeRate), fmt.Sprintf("%s | %s |", p.Delay, p.Control)
 	}
-	return fmt.Sprintf("| %s | %s | %s | %s %.1f | %.1f | %.1f | %d | %s", p.Load, results, changed, speed, float64(p.Checkpoints)/p.Seconds,
+	return fmt.Sprintf("| %s | %s | %s | %.2f | %s %.1f | %.1f | %.1f | %d | %s", p.Load, results, changed, p.Cores, speed, float64(p.Checkpoints)/p.Seconds,
 		float64(p.WrittenBytes)/(1<<20)/p.Seconds, float64(p.ReceivedBytes)/(1<<20)/p.Seconds, p.StallMS, delay)
 }
 
@@ -48,8 +48,8 @@ func (s *checkpointSummary) report() string {
 		"- *growth*: each row has a new key, and then each an old one, until the rolling rewrite of old state begins.\n\n", checkpointInterval)
 	r.WriteString("The query's results are probes that it passes through. Every result waits for a checkpoint, so results make checkpoints far more frequent. " +
 		"A probe's delay runs from when it was due to when a client has it. The control is the same probes in `weir run`, which shows the machine's own delays.\n\n")
-	r.WriteString("| load | results | keys changed in 5 s | million rows a CPU-second | with no checkpoints | cost | checkpoints a second | MB a second saved | received | " +
-		"`stall_ms` so far | delay in ms: median, 99%, longest | control |\n|" + strings.Repeat(" --- |", 12) + "\n")
+	r.WriteString("| load | results | keys changed in 5 s | cores | million rows a CPU-second | with no checkpoints | cost | checkpoints a second | MB a second saved | received | " +
+		"`stall_ms` so far | delay in ms: median, 99%, longest | control |\n|" + strings.Repeat(" --- |", 13) + "\n")
 	for _, p := range slices.Concat([]loadPhase{s.Growth}, s.Phases) {
 		r.WriteString(p.row() + "\n")
 	}
