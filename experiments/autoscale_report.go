@@ -11,7 +11,7 @@ import (
 )
 
 func (s *autoscaleSummary) plot(dir string) error {
-	shed := chart.Chart{Title: "Rows shed on each trace", Y: "shed, %", LogY: true}
+	shed := chart.Chart{Title: "Rows shed on each trace", Y: "shed, %, drawn at 0.001 if less", LogY: true}
 	hours := chart.Chart{Title: "Node-hours on each trace", Y: "node-hours ÷ the load's", YMin: 1}
 	for i, t := range s.Traces {
 		shed.Labels = append(shed.Labels, chart.Label{At: float64(i), Text: t.Name})

@@ -12,7 +12,7 @@
 // that boot add up to [Decision].Nodes. A policy counts from what it observes
 // and not from what it asked for, so a node may fail to start, or be added by
 // hand. A new leader starts with a new Policy, which gives no node back until it
-// has watched the load for a while.
+// has watched the load for a while, and counts node-hours from zero.
 //
 // A decision is always within the [Limits]. An observation with a figure that
 // is negative, infinite or not a number is ignored.
