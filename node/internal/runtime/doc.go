@@ -17,5 +17,10 @@
 //     share standard input.
 //   - The whole process is held to its CPU budget.
 //
-// State is in memory only. All exported methods are safe for concurrent use.
+// On a node, a cursor's output ends at cuts, which its Outlet keeps until the home
+// has saved them, and a query's results leave only with a checkpoint. So after
+// any crash, results are those of some run without one. A feed that is too much
+// for its node sends blocks to a Sibling, and gets back their output.
+//
+// All exported methods are safe for concurrent use.
 package runtime
