@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -26,7 +27,7 @@ type download struct {
 
 func (d download) Read(into []byte) (int, error) {
 	n, err := d.ReadCloser.Read(into)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = fmt.Errorf("the node at %s stopped sending it: check that the site is running, and try again", d.address)
 	}
 	return n, err

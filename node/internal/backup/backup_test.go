@@ -179,7 +179,7 @@ func TestABackupThatFailedSaysWhyAndRestoresNothing(t *testing.T) {
 	s.add(t, "table a 1", map[string]string{"b": "x"})
 	for want, during := range map[string]func() error{
 		"its node has gone":         func() error { return errors.New("its node has gone") },
-		"a deployment came between": func() error { s.deploy(t); return nil },
+		"a deployment came between": func() error { s.deploy(t); return t.Context().Err() },
 	} {
 		var file bytes.Buffer
 		if s.during = during; Write(t.Context(), &file, s.Source) == nil {

@@ -127,13 +127,13 @@ type reader struct {
 func newReader(from io.Reader) (*reader, error) {
 	r := &reader{from: bufio.NewReader(from)}
 	line, err := r.from.ReadSlice('\n')
-	if err != nil && err != io.EOF && !errors.Is(err, bufio.ErrBufferFull) {
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull) {
 		return nil, err
 	}
 	number, prefixed := strings.CutPrefix(string(line), client.BackupPrefix)
 	found, bad := strconv.ParseUint(strings.TrimSuffix(number, "\n"), 10, 32)
 	switch r.end = int64(len(line)); {
-	case err == io.EOF && (prefixed || strings.HasPrefix(client.BackupPrefix, number)):
+	case errors.Is(err, io.EOF) && (prefixed || strings.HasPrefix(client.BackupPrefix, number)):
 		return nil, r.cut(0)
 	case !prefixed || bad != nil || found == 0:
 		return nil, errors.New("it does not begin as a backup does: give a file that `weir backup` wrote")
@@ -241,7 +241,7 @@ func (r *reader) record() (k kind, fields [][]byte, err error) {
 	}
 	if _, err = r.from.ReadByte(); err == nil || len(r.rest) > 0 {
 		return 0, nil, fmt.Errorf("it goes on after its end, at byte %d: use another copy, or another backup", r.end)
-	} else if err != io.EOF {
+	} else if !errors.Is(err, io.EOF) {
 		return 0, nil, err
 	}
 	return k, nil, nil
