@@ -24,7 +24,7 @@ const recordVersion = 2
 const (
 	// editionKind has one entry, which rises with each deployment.
 	editionKind storage.Kind = "site/edition"
-	editionName              = "latest"
+	editionName string       = "latest"
 	// failureKind has an entry, under its unit's name, for each query that has failed.
 	failureKind storage.Kind = "site/failure"
 )
