@@ -6,7 +6,9 @@ package nodes
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
+	"log"
 	"slices"
 	"strings"
 	"sync"
@@ -20,6 +22,14 @@ import (
 
 // patience only ends a test that is already failing, so it is generous.
 const patience = 60 * time.Second
+
+// These tests mostly wait, so more of them run at once than there are cores, unless -parallel says otherwise.
+func TestMain(m *testing.M) {
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		log.Fatal(err)
+	}
+	m.Run()
+}
 
 type node struct {
 	*cluster.Node

@@ -12,7 +12,7 @@ import (
 
 var (
 	failovers = flag.Int("failovers", 0, "time this many failovers of each kind")
-	stateKeys = flag.Int64("state-keys", 2_500_000, "the `number` of keys, of 100 bytes each, in a timed failover's large state")
+	stateKeys = flag.Int64("state-keys", 1_000_000, "the `number` of keys, of 100 bytes each, in a timed failover's large state")
 )
 
 var (
@@ -37,14 +37,32 @@ func eachTiming(t *testing.T, trial func(t *testing.T, death syscall.Signal, opt
 	}
 }
 
+// outage is how long results stopped for, and the CPU time that the survivors took
+// meanwhile, which says more on a busy machine.
+type outage struct{ clock, cpu time.Duration }
+
+func (o outage) String() string {
+	return fmt.Sprintf("%d ms (CPU %d ms)", o.clock.Milliseconds(), o.cpu.Milliseconds())
+}
+
+func (s *site) cpuTime() (total time.Duration) {
+	for _, n := range s.nodes {
+		self, err := n.Self(s.t.Context())
+		check(s.t, err)
+		total += time.Duration(self.CPUSeconds * float64(time.Second))
+	}
+	return total
+}
+
 // timeFailover returns how long it is from a node's death until each tail has
 // the result of a row that was posted after it. It then replaces the node.
-func timeFailover(s *site, victim *node, death syscall.Signal, posters []*poster, tails []*tail) time.Duration {
+func timeFailover(s *site, victim *node, death syscall.Signal, posters []*poster, tails []*tail) outage {
+	s.nodes = s.without(victim)
 	for i, p := range posters {
-		p.use(s.without(victim)...)
+		p.use(s.nodes...)
 		p.advance(tails[i])
 	}
-	began, due := time.Now(), make([]int64, len(posters))
+	cpu, began, due := s.cpuTime(), time.Now(), make([]int64, len(posters))
 	victim.signal(s.t, death)
 	for i, p := range posters {
 		// One post may be under way.
@@ -58,12 +76,12 @@ func timeFailover(s *site, victim *node, death syscall.Signal, posters []*poster
 		}
 		l.stop()
 	}
-	took := time.Since(began)
+	took := outage{time.Since(began), s.cpuTime() - cpu}
 	s.destroy(victim)
 	_, err := s.nodes[0].RemoveNode(s.t.Context(), victim.id, false)
 	check(s.t, err)
 	s.grow()
-	return took.Round(time.Millisecond)
+	return took
 }
 
 // Every node owns a table and a query, so each death moves both.
@@ -77,7 +95,7 @@ func TestTimeToResume(t *testing.T) {
 			oslo.deploy(running.query(fmt.Sprint("totals", i), table, options))
 			posters = append(posters, startPosting(t, table, brisk, oslo.nodes...))
 		}
-		times := map[bool][]time.Duration{}
+		times := map[bool][]outage{}
 		for round := range 2 * *failovers {
 			oslo.settle()
 			victim, leads := oslo.leader(), round%2 == 0
@@ -117,10 +135,10 @@ func TestTimeToResumeWithLargeState(t *testing.T) {
 			totals, leads := startTail(t, oslo.without(victim)[0], "totals", keyed), victim == oslo.leader()
 			events.advance(totals)
 			time.Sleep(5 * time.Second) // for a new replica to load
-			self, err := victim.Self(t.Context())
-			check(t, err)
+			oslo.settle()
+			saved := oslo.query("totals").Checkpoint
 			took := timeFailover(oslo, victim, death, []*poster{events}, []*tail{totals})
-			t.Logf("%v, for a node of %d MB (leader: %t); loading the state took %d ms", took, self.MemoryBytes/1e6, leads, oslo.query("totals").Checkpoint.RestoreMS)
+			t.Logf("%v, for %d MB of state (leader: %t)", took, saved.StateBytes/1e6, leads)
 		}
 	})
 }
