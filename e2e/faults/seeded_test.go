@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -148,10 +149,11 @@ func TestSeededFaultsExposeABuildThatRepeatsRows(t *testing.T) {
 	must(t, unless(err == nil, "%v: %s", err, output))
 
 	tr := newTrial(t, binary, lightLoad(), sheddingOff)
-	tr.deploy(queries...)
+	// Repeated rows leave these queries no fewer results, so none is waited for in vain.
+	tr.deploy(slices.DeleteFunc(slices.Clone(queries), func(q query) bool { return !q.counts && !q.raw })...)
 	tr.suffer(12)
 	tr.closeWindows()
-	err = tr.checkExact()
+	err = tr.each(func(w *watched) error { return w.tail.gives(tr.answer(w)) })
 	must(t, unless(errors.Is(err, errDiffers), "the comparison did not fail: %v", err))
 	t.Logf("as it should, the comparison fails:\n%v", err)
 }
