@@ -70,11 +70,11 @@ func (o *Outlet) Connect(after Bookmark, deliver func(message []byte)) error {
 		from = new(b.origin)
 	}
 	switch {
-	case !deduplicates:
-		b.sent = b.start
 	case !b.holds(from):
 		o.reread++
 		o.rewind(*from)
+	case !deduplicates:
+		b.sent = b.start
 	case from.number < b.latest.number:
 		o.resent++
 		fallthrough
