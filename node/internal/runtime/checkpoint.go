@@ -29,6 +29,8 @@ type chain struct {
 	// first to last are kept, and id is the last one's.
 	first, last, id uint64
 	untrimmed       int
+	// lastBytes is the size of the last that was written.
+	lastBytes int
 }
 
 // ending is how a query ended: well, unless it has a failure.
@@ -38,13 +40,16 @@ func checkpointKey(number uint64) []byte { return shard.Key(shard.Checkpoints, n
 
 // write adds the next checkpoint to a commit.
 func (c *chain) write(q *Query, end *ending, into *shard.Batch) error {
-	const headRoom, lengthBytes = 256, 8
+	const headRoom, lengthBytes, sweptBytes = 256, 8, 256 << 10
 	number, merges := c.last+1, q.merges
 	if end != nil {
 		merges = nil
 	}
+	// A delta may also hold twice as much old state, and growing a large record would copy it many times.
+	changed := q.changedBytes()
+	room := headRoom*(1+len(q.known)) + max(changed, min(c.lastBytes+c.lastBytes/8, 4*changed+sweptBytes))
 	// The deltas come first, since they say which records are still needed.
-	record := wire.AppendUint(make([]byte, 0, headRoom*(1+len(q.known))+q.changedBytes()), uint64(len(merges)))
+	record := wire.AppendUint(make([]byte, 0, room), uint64(len(merges)))
 	needed := number
 	for _, m := range merges {
 		record = m.appendTimes(record)
@@ -75,6 +80,7 @@ func (c *chain) write(q *Query, end *ending, into *shard.Batch) error {
 	record = h.append(record)
 	into.Put(checkpointKey(number), record)
 	c.last, c.id, c.untrimmed = number, h.id, c.untrimmed+len(record)
+	c.lastBytes = len(record)
 	return nil
 }
 

@@ -36,7 +36,7 @@ func (in *Inlet) apply(e event) error {
 			return err
 		}
 	}
-	in.acks.bytes, in.query.saver.taken = in.acks.bytes+e.size, in.query.saver.taken+e.size
+	in.query.saver.took(in, e.size)
 	if in.owed += e.size; in.owed >= creditStep {
 		in.upstream.Credit(in.owed)
 		in.owed = 0

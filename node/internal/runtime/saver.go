@@ -46,10 +46,11 @@ type saver struct {
 	// staged is about the bytes of results that wait, the oldest since stagedAt.
 	staged   int
 	stagedAt batch.Time
-	// taken is the bytes of messages since the last checkpoint, which was at savedAt and took cost.
-	taken   int
-	savedAt batch.Time
-	cost    time.Duration
+	// taken is the bytes of messages since the last checkpoint, which was at savedAt
+	// and took cost. foreign is those from other sites, which keep them until the next.
+	taken, foreign int
+	savedAt        batch.Time
+	cost           time.Duration
 
 	// mu guards the commit that is under way, of which there is at most one.
 	mu       sync.Mutex
@@ -65,6 +66,13 @@ func (s *saver) stage(b *batch.Batch) {
 		s.stagedAt = now()
 	}
 	s.staged, s.changed = s.staged+b.Len()*len(b.Columns)*typicalValue, true
+}
+
+func (s *saver) took(from *Inlet, bytes int) {
+	from.acks.bytes, s.taken = from.acks.bytes+bytes, s.taken+bytes
+	if from.source.Site != s.query.engine.site {
+		s.foreign += bytes
+	}
 }
 
 // due returns when the next checkpoint should be cut. busy says that more input is waiting.
@@ -93,7 +101,7 @@ func (s *saver) due(busy bool) batch.Time {
 		return min(s.savedAt.Add(rest), s.stagedAt.Add(liveDelay/2))
 	case float64(changes) > changePerSecond*interval.Seconds():
 		return s.savedAt.Add(thrift / 2 * batch.DurationOf(s.cost))
-	case float64(s.taken) > changePerSecond*interval.Seconds():
+	case float64(s.foreign) > changePerSecond*interval.Seconds():
 		// Saving a little state frees the sources of much output.
 		return s.savedAt.Add(min(rest, interval))
 	default:
@@ -165,7 +173,7 @@ func (s *saver) save(end *ending) error {
 	publish := q.spec.Stage(&commit)
 	taken := s.taken
 	s.cost = time.Since(began)
-	s.changed, s.pressing, s.staged, s.taken, s.savedAt = false, false, 0, 0, now()
+	s.changed, s.pressing, s.staged, s.taken, s.foreign, s.savedAt = false, false, 0, 0, 0, now()
 
 	wake := false
 	for _, in := range q.known {
