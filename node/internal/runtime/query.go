@@ -215,7 +215,7 @@ func (q *Query) drain() (deadline batch.Time, err error) {
 			return 0, err
 		}
 		began := time.Now()
-		if busy, err = q.takeOneEach(); err != nil {
+		if busy, err = q.takeTurns(); err != nil {
 			return 0, err
 		}
 		present, ended := now(), true
@@ -263,7 +263,7 @@ func (q *Query) adopt() error {
 	return nil
 }
 
-func (q *Query) takeOneEach() (took bool, err error) {
+func (q *Query) takeTurns() (took bool, err error) {
 	if !q.plan.PerSource {
 		q.pace.survey(q.known)
 	}
@@ -271,8 +271,15 @@ func (q *Query) takeOneEach() (took bool, err error) {
 		if q.pace.holds(in) {
 			continue
 		}
-		if e, ok := in.take(); ok {
-			took = true
+		// Turns are by bytes, or a source of many small messages would fall ever further behind one of large ones.
+		for bytes := 0; bytes < messageTarget; {
+			e, ok := in.take()
+			if !ok {
+				break
+			}
+			if took, bytes = true, bytes+e.size; !in.source.Live || len(q.known) == 1 || e.message == nil {
+				bytes = messageTarget
+			}
 			if err := in.apply(e); err != nil {
 				return took, err
 			}
