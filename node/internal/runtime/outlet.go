@@ -256,7 +256,7 @@ func (o *Outlet) flow(at batch.Time) flow {
 	defer o.mu.Unlock()
 	o.drain(at)
 	f := flow{made: o.made, quickest: o.quickest, drainRate: o.drainRate}
-	if len(o.receipts) > 0 && o.silence.since == 0 {
+	if len(o.receipts) > 0 && o.silence.left == 0 {
 		// An edge that has just slowed down shows in the receipt that has not come.
 		atBest := o.receipts[0].rateIfCredited(at)
 		if f.delay = max(1, between(o.receipts[0].made, at)); f.drainRate == 0 || atBest < f.drainRate {

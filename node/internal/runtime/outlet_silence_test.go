@@ -62,6 +62,17 @@ func TestAnEdgeThatFallsSilentShedsNothing(t *testing.T) {
 	}
 }
 
+func TestASilenceMayFollowAHiccupAndSpanAPause(t *testing.T) {
+	e := newRawEdge(t)
+	e.run(2*leastSilence, 0, 1)
+	e.run(edgeTick, creditStep, 1)
+	e.run(batch.Second, 0, 1)
+	e.at = e.at.Add(2 * longestSilence)
+	if delay := e.run(batch.Second, 0, 1); delay > 0 || e.shed > 0 {
+		t.Errorf("a delay of %v, and %d parcels shed", delay, e.shed)
+	}
+}
+
 func TestAnEdgeThatIsStuckOrSlowStillSheds(t *testing.T) {
 	for name, bytes := range map[string]int{"stuck": 0, "slow, in fits and starts": parcelBytes} {
 		e := newRawEdge(t)
