@@ -14,17 +14,23 @@ type catchUp struct {
 	// lag is how far behind the feed was at checkedAt.
 	lag                  batch.Duration
 	checkedAt, steppedAt batch.Time
+	// excused counts the stalls since the backlog last shrank.
+	excused int
 }
 
 func (c *catchUp) begin(lag batch.Duration, at batch.Time) {
 	*c = catchUp{active: true, lag: lag, checkedAt: at, steppedAt: at}
 }
 
-// review ends the attempt if the backlog is not shrinking.
-func (c *catchUp) review(lag batch.Duration, at batch.Time) {
-	const trial, leastGain = 2 * batch.Second, 200 * batch.Millisecond
-	if between(c.checkedAt, at) >= trial {
-		c.active, c.lag, c.checkedAt = lag < c.lag-leastGain, lag, at
+// review ends the attempt if the backlog is not shrinking. That the process stood
+// still says nothing of its speed, but waves that are too slow look like that every time.
+func (c *catchUp) review(lag batch.Duration, at batch.Time, stalled bool) {
+	const trial, leastGain, mostExcused = 2 * batch.Second, 200 * batch.Millisecond, 2
+	switch {
+	case stalled && c.excused < mostExcused:
+		c.lag, c.checkedAt, c.excused = lag, at, c.excused+1
+	case between(c.checkedAt, at) >= trial:
+		c.active, c.lag, c.checkedAt, c.excused = lag < c.lag-leastGain, lag, at, 0
 	}
 }
 
@@ -37,11 +43,8 @@ func (f *feed) judgeBacklog(at batch.Time) {
 	switch {
 	case was && lag.Std() <= busyTick:
 		f.catchUp.active = false
-	case was && stalled:
-		// That the process stood still again says nothing of its speed.
-		f.catchUp.begin(lag, at)
 	case was:
-		f.catchUp.review(lag, at)
+		f.catchUp.review(lag, at, stalled)
 	case (stalled || !f.backlog) && lag > max(f.maxLag/2, leastStall) && !slices.ContainsFunc(f.cursors, (*Cursor).overloaded):
 		// Overload builds a backlog wave by wave. One that appears at once is a fault's.
 		f.catchUp.begin(lag, at)
