@@ -54,6 +54,8 @@ type loadPhase struct {
 	Checkpoints   int64 `json:"checkpoints"`
 	WrittenBytes  int64 `json:"checkpoint_bytes"`
 	ReceivedBytes int64 `json:"received_bytes"`
+	// FreedMB is how much the data folder shrank, as the rewrite made old checkpoints needless.
+	FreedMB float64 `json:"freed_mb"`
 	// StallMS is the node's own figure, which covers the earlier phases since its start too.
 	StallMS int64 `json:"stall_ms"`
 	// Delay is that of the query's results, and Control that of the same probes in `weir run`.
@@ -234,7 +236,16 @@ func (r *checkpointRun) noteDisk() {
 	r.DiskSeconds, r.DiskMB = append(r.DiskSeconds, time.Since(r.began).Seconds()), append(r.DiskMB, float64(folderBytes(r.saving.Data))/(1<<20))
 }
 
-// crash kills the saving node, and waits until it has saved its whole state again.
+func (r *checkpointRun) freed(from, to time.Time) (megabytes float64) {
+	for i := 1; i < len(r.DiskMB); i++ {
+		if at := r.DiskSeconds[i]; at > from.Sub(r.began).Seconds() && at <= to.Sub(r.began).Seconds() {
+			megabytes += max(0, r.DiskMB[i-1]-r.DiskMB[i])
+		}
+	}
+	return megabytes
+}
+
+// crash kills the saving node, and waits until it has restored its state and gone on.
 func (r *checkpointRun) crash(ctx context.Context, after string) error {
 	if err := r.setLoad(ctx, idlePayments(), true); err != nil {
 		return err
@@ -326,7 +337,7 @@ func (r *checkpointRun) awaitProbes(ctx context.Context, first, last queryReadin
 	seconds := last.at.Sub(first.at).Seconds()
 	return loadPhase{
 		Results: results, Seconds: seconds, Cores: (last.cpuSeconds - first.cpuSeconds) / seconds,
-		Checkpoints: last.Count - first.Count, StallMS: last.StallMS,
+		Checkpoints: last.Count - first.Count, StallMS: last.StallMS, FreedMB: r.freed(first.at, last.at),
 		WrittenBytes: last.TotalBytes - first.TotalBytes, ReceivedBytes: last.ReceivedBytes - first.ReceivedBytes,
 		Delay: r.probes.delays(first.at, last.at), Control: r.control.delays(first.at, last.at),
 	}, nil

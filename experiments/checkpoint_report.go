@@ -31,8 +31,8 @@ func (p loadPhase) row() string {
 	if p.Results {
 		results, delay = fmt.Sprintf("%d a second", probeRate), fmt.Sprintf("%s | %s |", p.Delay, p.Control)
 	}
-	return fmt.Sprintf("| %s | %s | %s | %.2f | %s %.1f | %.1f | %.1f | %d | %s", p.Load, results, changed, p.Cores, speed, float64(p.Checkpoints)/p.Seconds,
-		float64(p.WrittenBytes)/(1<<20)/p.Seconds, float64(p.ReceivedBytes)/(1<<20)/p.Seconds, p.StallMS, delay)
+	return fmt.Sprintf("| %s | %s | %s | %.2f | %s %.1f | %.1f | %.1f | %.0f | %d | %s", p.Load, results, changed, p.Cores, speed, float64(p.Checkpoints)/p.Seconds,
+		float64(p.WrittenBytes)/(1<<20)/p.Seconds, float64(p.ReceivedBytes)/(1<<20)/p.Seconds, p.FreedMB, p.StallMS, delay)
 }
 
 func (d delaySummary) String() string {
@@ -44,34 +44,21 @@ func (s *checkpointSummary) report() string {
 	fmt.Fprintf(&r, "# What checkpoints cost\n\nA query keeps six aggregates for each of %d keys, is charged %.0f MB for that state (which rounds up by at most an eighth), and reads generated rows as fast as one core can. "+
 		"It runs on two nodes side by side. One has `checkpoint = '%s'`. The other has a day and gives no results, so it saves nothing.\n\n", s.Keys, float64(s.StateBytes)/(1<<20), checkpointInterval)
 	fmt.Fprintf(&r, "- *spread*: rows go from key to key, at a pace that changes about 1%% of the keys in %s.\n"+
-		"- *hot*: each row has a random key out of a fixed 1%%, so all of those change many times a second.\n"+
+		"- *hot*: each row has a random key out of a fixed 1%%, so all of those change many times a second, and with results are saved as often.\n"+
 		"- *growth*: each row has a new key, and then each an old one, until the rolling rewrite of old state begins.\n\n", checkpointInterval)
 	r.WriteString("The query's results are probes that it passes through. Every result waits for a checkpoint, so results make checkpoints far more frequent. " +
 		"A probe's delay runs from when it was due to when a client has it. The control is the same probes in `weir run`, which shows the machine's own delays.\n\n")
-	r.WriteString("| load | results | keys changed in 5 s | cores | million rows a CPU-second | with no checkpoints | cost | checkpoints a second | MB a second saved | received | " +
-		"`stall_ms` so far | delay in ms: median, 99%, longest | control |\n|" + strings.Repeat(" --- |", 13) + "\n")
+	r.WriteString("| load | results | keys changed in 5 s | cores | million rows a CPU-second | with no checkpoints | cost | checkpoints a second | MB a second saved | received | MB freed | " +
+		"`stall_ms` so far | delay in ms: median, 99%, longest | control |\n|" + strings.Repeat(" --- |", 14) + "\n")
 	for _, p := range slices.Concat([]loadPhase{s.Growth}, s.Phases) {
 		r.WriteString(p.row() + "\n")
 	}
 	fmt.Fprintf(&r, "\n![Delay](delay.png)\n\nThe node was killed and started again after the growth, which clears `stall_ms`, and at the end. "+
-		"Its data folder took at most %.0f MB, and the rewrite freed old checkpoints %d times after the growth.\n\n", slices.Max(s.DiskMB), s.releases())
+		"Its data folder took at most %.0f MB.\n\n", slices.Max(s.DiskMB))
 	r.WriteString("| killed after | MB on disk | seconds to restore | CPU-seconds to the next checkpoint |\n| --- | --- | --- | --- |\n")
 	for _, one := range s.Restores {
 		fmt.Fprintf(&r, "| %s | %d | %.1f | %.1f |\n", one.After, one.DiskBytes>>20, float64(one.RestoreMS)/1000, one.CPU)
 	}
 	r.WriteString("\n![Disk](disk.png)\n")
 	return r.String()
-}
-
-// releases counts the times that the folder lost a quarter of its size after the growth.
-func (s *checkpointSummary) releases() (n int) {
-	peak := 0.0
-	for i, size := range s.DiskMB {
-		if peak = max(peak, size); size < peak*3/4 {
-			if peak = 0; s.DiskSeconds[i] > s.Growth.Seconds {
-				n++
-			}
-		}
-	}
-	return n
 }

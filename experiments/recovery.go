@@ -176,8 +176,8 @@ func (s *recoverySummary) report() string {
 	}
 	fmt.Fprintf(&r, "# Recovery of a word count\n\n%s\n\n", s.Data)
 	fmt.Fprintf(&r, "One site replays lines of %.0f words, and another counts the words in windows of about %s. That home is killed %s before a window ends, and started %s after. "+
-		"*Start* is the time until its process is ready, its checkpoint loaded. *Recovery* runs from there until a client has all of the window's results, "+
-		"which need both the state and all the input. Figures are medians. Through %d crashes, all counts of all %d windows were exact.\n\n",
+		"*Start* is the time until its process is ready. *Recovery* runs from there until a client has all of the window's results, "+
+		"so it covers loading the checkpoint, linking to the host, and all of the input since. Figures are medians. Through %d crashes, all counts of all %d windows were exact.\n\n",
 		s.WordsPerLine, countWindow, killBefore, startAfter, crashes, exact)
 	r.WriteString("| lines a second | strategy | recovery, ms | start, ms | the host's CPU, ms | the home's | KB replayed |\n|" + strings.Repeat(" --- |", 7) + "\n")
 	replayed := func(w *wordCount) float64 {
