@@ -17,9 +17,9 @@ import (
 const (
 	kindLedger storage.Kind = "fleet.ledger"
 	// Events are named by their number, and have the format of the ledger.
-	kindEvent  storage.Kind = "fleet.event"
-	nameLedger              = "ledger"
+	kindEvent storage.Kind = "fleet.event"
 
+	nameLedger    = "ledger"
 	ledgerVersion = 1
 	maxEvents     = 128
 	maxReason     = 1024
