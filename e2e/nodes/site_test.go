@@ -110,9 +110,9 @@ func (s *site) neighbour(name string, flags ...string) *site {
 	return other
 }
 
-func (s *site) grow() *node {
+func (s *site) grow() {
 	s.t.Helper()
-	return s.adopt(s.cluster.AddNode(s.starting(), s.nodes[0].Node, s.flags...))
+	s.adopt(s.cluster.AddNode(s.starting(), s.nodes[0].Node, s.flags...))
 }
 
 func (s *site) starting() context.Context {
@@ -121,13 +121,12 @@ func (s *site) starting() context.Context {
 	return ctx
 }
 
-func (s *site) adopt(started *cluster.Node, err error) *node {
+func (s *site) adopt(started *cluster.Node, err error) {
 	s.t.Helper()
 	check(s.t, err)
 	self, err := started.Self(s.t.Context())
 	check(s.t, err)
 	s.nodes = append(s.nodes, &node{started, self.ID})
-	return s.nodes[len(s.nodes)-1]
 }
 
 func (s *site) without(gone *node) []*node {

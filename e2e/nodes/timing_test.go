@@ -138,7 +138,7 @@ func TestTimeToResumeWithLargeState(t *testing.T) {
 			oslo.settle()
 			saved := oslo.query("totals").Checkpoint
 			took := timeFailover(oslo, victim, death, []*poster{events}, []*tail{totals})
-			t.Logf("%v, for %d MB of state (leader: %t)", took, saved.StateBytes/1e6, leads)
+			t.Logf("%v (leader: %t), of which %d ms loaded %d MB of state", took, leads, oslo.query("totals").Checkpoint.RestoreMS, saved.StateBytes/1e6)
 		}
 	})
 }
