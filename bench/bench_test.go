@@ -12,7 +12,7 @@ import (
 func TestWeirAndDuckDBAgreeWhileFlinkIsAbsent(t *testing.T) {
 	t.Setenv("DUCKDB", testenv.Program(t, "duckdb"))
 	t.Setenv("FLINK_LIB", "")
-	opts, err := parseFlags([]string{"-events", "20000", "-runs", "1", "-weir", testenv.Binary(t)})
+	opts, err := parseFlags([]string{"-events", "20000", "-runs", "1", "-engines", "weir,flink,duckdb", "-weir", testenv.Binary(t)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -20,8 +20,22 @@ func TestWeirAndDuckDBAgreeWhileFlinkIsAbsent(t *testing.T) {
 	if err := run(t.Context(), opts, &out, io.Discard); err != nil {
 		t.Fatal(err)
 	}
-	if got := out.String(); !strings.Contains(got, "flink is left out") || strings.Count(got, "x  ") != 2*len(workloads()) || strings.Count(got, "node ÷ weir") != len(workloads()) {
-		t.Errorf("want a line on Flink, and ratios to a node and to DuckDB for each workload:\n%s", got)
+	if got := out.String(); !strings.Contains(got, "flink is left out") || strings.Count(got, "x  ") != len(workloads()) {
+		t.Errorf("want a line on Flink, and a ratio for each workload:\n%s", got)
+	}
+}
+
+func TestANodeAgreesWithWeirRun(t *testing.T) {
+	opts, err := parseFlags([]string{"-events", "20000", "-runs", "1", "-engines", "weir,node", "-weir", testenv.Binary(t)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var out strings.Builder
+	if err := run(t.Context(), opts, &out, io.Discard); err != nil {
+		t.Fatal(err)
+	}
+	if got := out.String(); strings.Count(got, "node ÷ weir") != len(workloads()) {
+		t.Errorf("want a ratio for each workload:\n%s", got)
 	}
 }
 
