@@ -24,3 +24,10 @@ func CompileFragment(f *plan.Fragment, env *operator.Env, out operator.Operator)
 func CompileHome(q *plan.Query, env *operator.Env, out operator.Operator) (inputs []operator.Operator, types [][]batch.Type, err error) {
 	return exec.Home(q, env, out)
 }
+
+// CompileInstance checks a query, which may come from another node, and returns
+// an instance of one of the operators that Env.Keyed numbers. It has no state
+// until its home sends it some.
+func CompileInstance(q *plan.Query, keyed int, groups operator.Groups, memory *operator.Memory) (operator.Instance, error) {
+	return exec.Instance(q, keyed, groups, memory)
+}

@@ -31,6 +31,9 @@ func (m *Memory) Charge(bytes int64) error {
 	return err
 }
 
+// Limit returns the account's own limit.
+func (m *Memory) Limit() int64 { return m.limit }
+
 // Used returns the bytes now charged.
 func (m *Memory) Used() int64 { return m.used.Load() }
 

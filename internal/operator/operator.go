@@ -74,4 +74,7 @@ type Env struct {
 	// Durable asks a home's operators to track their changes. Compiling them then sets State.
 	Durable bool
 	State   State
+	// Crew lets a home's keyed operators be split. Compiling them then sets Keyed, if there are any.
+	Crew  Crew
+	Keyed Keyed
 }

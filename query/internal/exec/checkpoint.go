@@ -82,6 +82,8 @@ type part struct {
 	flags   []*bool
 	// store is nil if that is all.
 	store store
+	// elsewhere says that its keys are in other chains, so that a restore keeps none.
+	elsewhere bool
 }
 
 // store writes and reads the records of one operator.

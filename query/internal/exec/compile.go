@@ -54,6 +54,8 @@ type compiler struct {
 	sampled bool
 	// chain is set for a durable home.
 	chain *chain
+	// keyed is set for a home whose operators may be split.
+	keyed *keyed
 }
 
 // Fragment checks f and returns the operator that takes its scan's columns, and
@@ -106,7 +108,7 @@ func Home(q *plan.Query, env *operator.Env, out operator.Operator) ([]operator.O
 	if env.Durable {
 		durable = &chain{small: smallState}
 	}
-	c := compiler{env: env, chain: durable, read: func(r *plan.Read) (stream, error) {
+	c := compiler{env: env, chain: durable, keyed: newKeyed(q, env, durable), read: func(r *plan.Read) (stream, error) {
 		i := r.Fragment
 		if i < 0 || i >= len(inputs) || inputs[i] != nil {
 			return stream{}, fmt.Errorf("fragment %d does not exist, or is read twice", i)
@@ -133,6 +135,7 @@ func Home(q *plan.Query, env *operator.Env, out operator.Operator) ([]operator.O
 		durable.markSaved()
 		durable.finish, env.State = end, durable
 	}
+	c.keyed.publish()
 	operators := make([]operator.Operator, len(inputs))
 	for i, in := range inputs {
 		operators[i] = in
@@ -160,7 +163,11 @@ func (c *compiler) node(n *plan.Node, depth int) (stream, error) {
 	if c.chain != nil {
 		c.chain.note(n, inputs)
 	}
-	s, err := c.build(n, inputs)
+	build := c.build
+	if c.keyed != nil && hasKeys(n) {
+		build = c.stage
+	}
+	s, err := build(n, inputs)
 	if err == nil && len(s.types) > maxColumns {
 		err = fmt.Errorf("a step of the plan has more than %d columns", maxColumns)
 	}

@@ -10,7 +10,8 @@
 // Plans and partial aggregates may come from peers: wrong ones give errors.
 // State lives in the tables of package state, is charged to Env.Memory, and is
 // given back as windows close. With Env.Durable, a home also tracks what
-// changes, and gives its state as a chain of deltas: see chain.
+// changes, and gives its state as a chain of deltas: see chain. With Env.Crew,
+// its keyed operators can be split by key group: see stage.
 package exec
 
 import (

@@ -37,8 +37,10 @@ func (c *chain) Restore(delta []byte, keep operator.Groups) error {
 		return err
 	}
 	if c.phase == filling && r.Len() > 0 {
-		if err := c.eachStore(r.records); err != nil {
-			return err
+		for i := range c.parts {
+			if err := c.parts[i].readRecords(r); err != nil {
+				return err
+			}
 		}
 	}
 	if flags&lapEnds != 0 {
@@ -99,13 +101,24 @@ func (c *chain) restoreChanges(r *deltaReader) error {
 		if p.readPosition(&r.Reader); r.Err() != nil {
 			return errDamaged
 		}
-		if p.store != nil {
-			if err := r.records(p.store); err != nil {
-				return err
-			}
+		if err := p.readRecords(r); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func (p *part) readRecords(r *deltaReader) error {
+	if p.store == nil {
+		return nil
+	}
+	keep := r.keep
+	if p.elsewhere {
+		r.keep = operator.Groups{}
+	}
+	err := r.records(p.store)
+	r.keep = keep
+	return err
 }
 
 func (p *part) readPosition(r *wire.Reader) {

@@ -1,0 +1,238 @@
+package runtime
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	goruntime "runtime"
+	"slices"
+
+	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/operator"
+	"github.com/weir-stream/weir/scaling"
+)
+
+const (
+	// An operator grows when it would use more than growAt of its seats in so many surveys in a row.
+	growAt      = 0.75
+	growSurveys = 2
+	// It shrinks once it would have used under shrinkAt of fewer seats for shrinkAfter.
+	shrinkAt    = 0.45
+	shrinkAfter = 20 * batch.Second
+	// A row goes to another core only if that saves leastSaving times what it costs. Another node costs twice as much.
+	leastSaving = 1.5
+)
+
+// choose returns the seats that an operator should move to, if it should, and why.
+func (r *rescaler) choose(o *keyedOperator, present batch.Time) (seats []seat, reason string) {
+	hosts, vacate := o.hosts()
+	if o.width == 0 {
+		o.width = min(len(o.stats.Instances), r.homeCores())
+	}
+	if !r.query.durable() && (r.obeyed < 2 || o.stats.RowsIn > 0 || o.moves > 0) {
+		return nil, ""
+	}
+	if r.obeyed > 0 {
+		o.bottleneck = ""
+		return r.pinnedSeats(int(r.obeyed), hosts), fmt.Sprintf("its parallelism is %d", r.obeyed)
+	}
+	// Most operators are far from needing anything.
+	if len(hosts) == 0 && !vacate && !r.load.saturated {
+		o.short, o.bottleneck = 0, ""
+		return nil, ""
+	}
+	all, offered := r.seatsFor(o, hosts), o.offered(r.load)
+	want := o.seatsNeeded(all, offered, growAt)
+	if o.bottleneck = ""; want > o.width && o.hottest*float64(o.width) >= 1 {
+		want, o.bottleneck = o.width, fmt.Sprintf("one key of its %s has %.0f%% of the rows, and cannot be shared out", o.stats.Kind, 100*o.hottest)
+	}
+	want = min(want, len(all))
+	if o.short++; want <= o.width || !r.load.saturated || o.settling {
+		o.short = 0
+	}
+	fewer := o.seatsNeeded(all, offered, shrinkAt)
+	if fewer >= o.width || r.load.behind || o.spareSince == 0 {
+		o.spareSince = present
+	}
+	switch {
+	case vacate:
+		return all[:want], "a node that has some of its key groups is to rest"
+	case o.short >= growSurveys:
+		o.short = 0
+		return all[:want], fmt.Sprintf("it grows from %d to %d instances: %s", o.width, want, o.describe(offered))
+	case len(hosts) > 0 && between(o.spareSince, present) >= shrinkAfter:
+		o.spareSince = present
+		return all[:min(fewer, len(all))], fmt.Sprintf("it shrinks from %d to %d instances: %s", o.width, fewer, o.describe(offered))
+	default:
+		return nil, ""
+	}
+}
+
+// seatsNeeded is DS2's answer if every seat were as good as the best, and more
+// if the first ones are too small. It may be more than there are.
+func (o *keyedOperator) seatsNeeded(seats []seat, offered, utilisation float64) int {
+	if math.IsInf(offered, 1) {
+		return len(seats)
+	}
+	best := slices.MaxFunc(seats, func(a, b seat) int { return cmp.Compare(a.cores, b.cores) }).cores
+	// What reaches it is measured, so the operators before it need not be in the graph.
+	needed, err := scaling.Parallelism([]scaling.Operator{{Offered: offered, TrueRate: o.trueRate() * best * utilisation, Selectivity: o.selectivity()}})
+	if err != nil || o.trueRate() == 0 {
+		return 1
+	}
+	n := 0
+	for lacking := offered / o.trueRate() / utilisation; lacking > 0 && n < len(seats); n++ {
+		lacking -= seats[n].cores
+	}
+	return max(1, n, needed[0])
+}
+
+func (r *rescaler) homeCores() int {
+	return min(r.query.engine.lanes, goruntime.NumCPU(), maxInstances)
+}
+
+// seatsFor lists where an operator could usefully run: idle cores first, then siblings.
+func (r *rescaler) seatsFor(o *keyedOperator, hosts []*Sibling) []seat {
+	budget := min(r.query.engine.budget.cores, float64(r.homeCores()))
+	seats := seatsAt(nil, min(max(budget-r.load.used+o.usedAt(nil), budget/20), budget))
+	if !o.repays(1) {
+		return seats[:1]
+	}
+	if !o.repays(2) && len(hosts) == 0 || r.load.finite {
+		return seats
+	}
+	for _, s := range r.candidates(hosts) {
+		if cores := max(s.offer(), o.usedAt(s)); cores >= min(budget, 1)/5 {
+			seats = append(seats, seatsAt(s, cores)...)
+		}
+	}
+	return seats[:min(len(seats), maxInstances)]
+}
+
+// candidates lists the siblings that can take instances: those that have some first, and then by their offers.
+func (r *rescaler) candidates(hosts []*Sibling) []*Sibling {
+	if !r.query.durable() {
+		return nil
+	}
+	e, offers := r.query.engine, map[*Sibling]float64{}
+	e.mu.Lock()
+	others := slices.Clone(e.siblings)
+	e.mu.Unlock()
+	others = slices.DeleteFunc(others, func(s *Sibling) bool {
+		offers[s] = s.offer()
+		return slices.Contains(hosts, s) || offers[s] == 0 || now() < batch.Time(s.lodging.barredUntil.Load())
+	})
+	slices.SortStableFunc(others, func(a, b *Sibling) int { return cmp.Compare(offers[b], offers[a]) })
+	return append(slices.Clone(hosts), others...)
+}
+
+// pinnedSeats spreads n equal seats over this node's cores, then one to each sibling, and then over all again.
+func (r *rescaler) pinnedSeats(n int, hosts []*Sibling) []seat {
+	round := slices.Repeat([]seat{{nil, 1}}, r.homeCores())
+	for _, s := range r.candidates(hosts) {
+		round = append(round, seat{s, 1})
+	}
+	return slices.Repeat(round, n/len(round)+1)[:n]
+}
+
+// pieces returns the operator's instances.
+func (o *keyedOperator) pieces() []piece {
+	pieces := make([]piece, len(o.stats.Instances))
+	for i, instance := range o.stats.Instances {
+		if pieces[i].groups = instance.Groups; instance.Line != nil {
+			if l, remote := instance.Line.(*remoteLine); remote {
+				pieces[i].at = l.sibling
+			}
+		}
+	}
+	return pieces
+}
+
+// hosts lists the siblings that have instances of the operator and can keep them, and reports whether any cannot.
+func (o *keyedOperator) hosts() (hosts []*Sibling, vacate bool) {
+	var resting []*Sibling
+	for _, instance := range o.stats.Instances {
+		switch l, remote := instance.Line.(*remoteLine); {
+		case !remote:
+		case l.unwelcome.Load():
+			resting = append(resting, l.sibling)
+			l.sibling.lodging.barredUntil.Store(int64(now().Add(2 * surveyPeriod)))
+		case !slices.Contains(hosts, l.sibling):
+			hosts = append(hosts, l.sibling)
+		}
+	}
+	slices.SortFunc(hosts, func(a, b *Sibling) int { return cmp.Compare(a.name, b.name) })
+	return slices.DeleteFunc(hosts, func(s *Sibling) bool { return slices.Contains(resting, s) }), resting != nil
+}
+
+// claim is what the controller needs to know of a query's keyed operators, in cores.
+type claim struct {
+	// unseen is the demand that it cannot measure itself, and movable all that siblings could meet.
+	unseen, movable float64
+	// used is what they take on each sibling.
+	used       []seat
+	bottleneck string
+}
+
+func (r *rescaler) claim() (c claim) {
+	for i := range r.operators {
+		o := &r.operators[i]
+		hosts, vacate := o.hosts()
+		if c.bottleneck = cmp.Or(c.bottleneck, o.bottleneck); len(hosts) == 0 && !vacate && !r.load.saturated || r.load.finite || o.trueRate() == 0 {
+			continue
+		}
+		demand := o.offered(r.load) / o.trueRate()
+		if r.query.shedsAtHome() {
+			c.unseen += demand * (1 - o.shareAt(nil))
+		} else {
+			c.unseen += max(0, demand-o.usedAt(nil))
+		}
+		if !o.stats.Indivisible && o.bottleneck == "" && r.query.durable() && (len(hosts) > 0 || o.repays(2)) {
+			c.movable += demand
+		}
+		for _, s := range hosts {
+			c.used = append(c.used, seat{s, o.usedAt(s)})
+		}
+	}
+	return c
+}
+
+func (e *Engine) setClaim(q *Query, c claim) {
+	had, has := q.claiming, c.unseen > 0 || c.movable > 0 || c.used != nil || c.bottleneck != ""
+	if q.claiming = has; !had && !has {
+		return
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.claims[q] = c; !has {
+		delete(e.claims, q)
+	}
+}
+
+// weighInstances adds keyed operators to the round's demand, and notes what they leave of each sibling's offer.
+// Their rows cost the round only what they cost here, so the cores that they borrow need no other account.
+func (c *Controller) weighInstances(siblings []*Sibling) {
+	used := map[*Sibling]float64{}
+	c.engine.mu.Lock()
+	defer c.engine.mu.Unlock()
+	for _, each := range c.engine.claims {
+		c.demand.all, c.demand.movable = c.demand.all+each.unseen, c.demand.movable+each.movable
+		c.demand.hotKey = max(c.demand.hotKey, each.bottleneck)
+		for _, s := range each.used {
+			used[s.at] += s.cores
+		}
+	}
+	for _, s := range siblings {
+		s.lodging.used.set(used[s])
+	}
+}
+
+// shareAt returns the share of the operator's key groups that a node has.
+func (o *keyedOperator) shareAt(at *Sibling) (share float64) {
+	for _, p := range o.pieces() {
+		if p.at == at {
+			share += float64(p.groups.Len()) / operator.KeyGroups
+		}
+	}
+	return share
+}
