@@ -35,6 +35,28 @@ type Query struct {
 	Node       string      `json:"node,omitempty"`
 	Backup     string      `json:"backup,omitempty"`
 	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
+	// Operators are those that keep state by key.
+	Operators []Operator `json:"operators,omitempty"`
+}
+
+// Operator describes one of a query's keyed operators.
+type Operator struct {
+	Kind      string     `json:"kind"`
+	Instances []Instance `json:"instances"`
+	// TrueRate is the rows that it takes in a second of useful time, and Selectivity those that it gives for each.
+	TrueRate    float64 `json:"true_rate"`
+	Selectivity float64 `json:"selectivity"`
+	// Moves counts those since the query last started, and Moving says that one is under way.
+	Moves      int    `json:"moves"`
+	Moving     bool   `json:"moving,omitempty"`
+	Bottleneck string `json:"bottleneck,omitempty"`
+}
+
+// Instance is the part of an operator that has some of its 128 key groups.
+type Instance struct {
+	Node      string `json:"node"`
+	KeyGroups int    `json:"key_groups"`
+	Bytes     int64  `json:"bytes"`
 }
 
 // Checkpoint describes the latest of a query's checkpoints.

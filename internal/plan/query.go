@@ -35,6 +35,8 @@ type Query struct {
 	// Replicas is 2 if a second node is to keep the state ready in memory, and otherwise 1.
 	Replicas  int       `json:"replicas"`
 	Retention Retention `json:"retention"`
+	// Parallelism is how many cores each keyed operator is spread over, or 0 if the node decides.
+	Parallelism int `json:"parallelism,omitempty"`
 }
 
 // Retention says how long and how much is kept. Whichever runs out first counts.

@@ -186,7 +186,7 @@ func (s *steward) reviewLive(l *ledger, w *client.Worker, c *workerCase) error {
 	if answers || s.stuck {
 		c.heard = s.round
 	}
-	if !answers || !h.Resting {
+	if !answers || !h.Resting || h.Usage.Instances > 0 {
 		c.busy = s.round
 	}
 	var ended error

@@ -76,6 +76,8 @@ type Load struct {
 	// Bottleneck names a limit that more nodes would not lift, if there is one.
 	Bottleneck string
 	StateBytes int64
+	// Instances counts those that it runs for queries on other nodes.
+	Instances int
 }
 
 // NewController returns a controller that gives each shed point at least floor of an even split.
@@ -122,7 +124,7 @@ func (c *Controller) Load() Load {
 	return Load{
 		Used: used, Lately: lately, Fixed: max(0, c.capacity.fixed), Decoding: c.decoding, Shedding: c.capacity.overloaded,
 		Demand: c.demand.all, Offered: c.demand.offered, Kept: c.demand.kept, Backlog: c.demand.backlog.Std(),
-		Bottleneck: c.bottleneck(), StateBytes: c.engine.memory.Used(),
+		Bottleneck: c.bottleneck(), StateBytes: c.engine.memory.Used(), Instances: int(c.engine.lodgers.Load()),
 	}
 }
 
@@ -143,6 +145,7 @@ func (c *Controller) Step() (round uint64, parts []QueryPart) {
 	c.lend(siblings, time.Since(c.steppedAt))
 	c.steppedAt = time.Now()
 	borrowed := c.borrow(siblings)
+	c.weighInstances(siblings)
 	if c.engine.sharing.Load() != nil {
 		// Rows wait for a shared wave without the node being behind.
 		lag = max(0, lag-batch.DurationOf(2*sharedTick))

@@ -38,6 +38,9 @@ type Engine struct {
 	tables func(key string) *Table
 	// sharing is nil while this node does all its own work.
 	sharing atomic.Pointer[sharing]
+	// lodgers counts the instances that run here for siblings, and resting says that none should.
+	lodgers atomic.Int64
+	resting atomic.Bool
 	// lastID numbers feeds and cursors.
 	lastID atomic.Uint64
 
@@ -50,12 +53,13 @@ type Engine struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	// mu guards feeds, mergers, siblings, each feed's list of cursors, and each Table.
+	// mu guards feeds, mergers, siblings, claims, each feed's list of cursors, and each Table.
 	mu    sync.Mutex
 	feeds []*feed
 	// mergers are the running queries whose homes take raw rows that may be shed.
 	mergers  []*Query
 	siblings []*Sibling
+	claims   map[*Query]claim
 }
 
 // New returns an engine with nothing to do.
@@ -70,6 +74,7 @@ func New(config Config) *Engine {
 		queryBytes: config.StateBytes / 4 * 3,
 		ctx:        ctx,
 		cancel:     cancel,
+		claims:     map[*Query]claim{},
 	}
 }
 

@@ -64,6 +64,9 @@ func (in *Inlet) applyParcel(last event) (err error) {
 					err = in.push(b)
 				}
 			case markerTag:
+				if err == nil {
+					err = in.drainInstances()
+				}
 				err = cmp.Or(err, in.applyMarker(r, last.at))
 			default:
 				r.Fail()
@@ -71,8 +74,11 @@ func (in *Inlet) applyParcel(last event) (err error) {
 		}
 		if r.Err() != nil && err == nil {
 			in.relink(event{at: last.at, link: lost, reason: in.source.Site + " sent a malformed message"})
-			return nil
+			return in.drainInstances()
 		}
+	}
+	if err == nil {
+		err = in.drainInstances()
 	}
 	if last.cut != nil {
 		// Until its first cut is saved, a crash would have a live source start later.
@@ -139,18 +145,42 @@ func (in *Inlet) beginLineage(lineage uint64, at batch.Time) {
 func (in *Inlet) push(b *batch.Batch) error {
 	m := in.merge
 	m.dirty = true
+	// A source that was idle when its window closed was not too slow: its rows were.
+	excused := b.Span.End <= in.idleThrough && !b.Span.IsZero()
+	if excused {
+		if err := in.drainInstances(); err != nil {
+			return err
+		}
+	}
 	m.env.Late, m.env.Missed = 0, 0
 	err := m.inputs[in.source.Fragment].Push(b)
-	if m.env.Late+m.env.Missed > 0 {
+	if excused && err == nil && m.env.Keyed != nil {
+		err = m.env.Keyed.Drain()
+	}
+	in.countDropped(excused)
+	return err
+}
+
+// drainInstances waits until the rows so far have had all their effects.
+func (in *Inlet) drainInstances() error {
+	env := &in.merge.env
+	if env.Keyed == nil {
+		return nil
+	}
+	env.Late, env.Missed = 0, 0
+	defer in.countDropped(false)
+	return env.Keyed.Drain()
+}
+
+func (in *Inlet) countDropped(excused bool) {
+	if env := &in.merge.env; env.Late+env.Missed > 0 {
 		in.query.mu.Lock()
 		defer in.query.mu.Unlock()
-		// A source that was idle when its window closed was not too slow: its rows were.
-		if b.Span.End <= in.idleThrough && !b.Span.IsZero() || in.latest.idle {
-			m.env.Late, m.env.Missed = m.env.Late+m.env.Missed, 0
+		if excused || in.latest.idle {
+			env.Late, env.Missed = env.Late+env.Missed, 0
 		}
-		in.late, in.missed = in.late+m.env.Late, in.missed+m.env.Missed
+		in.late, in.missed = in.late+env.Late, in.missed+env.Missed
 	}
-	return err
 }
 
 // ledgerGrain is the finest stretch of time that a result can ask the ledger about.

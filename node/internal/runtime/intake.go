@@ -31,9 +31,13 @@ type mergingCost struct {
 
 func sendsRawRows(f plan.Fragment) bool { return f.Root.Aggregate == nil && !f.Scan.Static }
 
+func (q *Query) shedsAtHome() bool {
+	return !q.plan.Options.Exact && slices.ContainsFunc(q.plan.Fragments, sendsRawRows)
+}
+
 // enlist shows a query to the controller, if its home is a place to shed.
 func (e *Engine) enlist(q *Query) (leave func()) {
-	if q.plan.Options.Exact || !slices.ContainsFunc(q.plan.Fragments, sendsRawRows) {
+	if !q.shedsAtHome() {
 		return func() {}
 	}
 	e.mu.Lock()

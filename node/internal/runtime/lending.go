@@ -17,6 +17,9 @@ type demand struct {
 	offered, kept float64
 	// backlog is how far behind the furthest feed is.
 	backlog batch.Duration
+	// movable is the part that keyed operators could take to siblings, and hotKey why one cannot.
+	movable float64
+	hotKey  string
 	// blocked says that some edge cannot carry its output.
 	blocked bool
 }
@@ -48,7 +51,7 @@ func (c *Controller) borrow(siblings []*Sibling) (extra float64) {
 	d, own := c.demand, max(c.capacity.budget-c.capacity.fixed-c.lent, c.capacity.budget/20)
 	plan, offered := &sharing{}, 0.0
 	for _, s := range siblings {
-		if cores := s.offer(); cores > 0 {
+		if cores := s.offer() - s.lodging.used.get(); cores > 0 {
 			plan.siblings, plan.fractions, offered = append(plan.siblings, s), append(plan.fractions, cores), offered+cores
 		}
 	}
@@ -99,6 +102,7 @@ func (c *Controller) Rest(resting bool) {
 	defer c.mu.Unlock()
 	if resting != c.resting {
 		c.resting = resting
+		c.engine.resting.Store(resting)
 		c.engine.lastRows.Store(int64(now()))
 	}
 }
@@ -112,7 +116,9 @@ func (c *Controller) bottleneck() string {
 		return "a sink or a link takes results more slowly than they come"
 	case !c.capacity.overloaded && d.backlog < batch.Second:
 		return ""
-	case d.all-d.portable > budget-c.capacity.fixed:
+	case d.hotKey != "":
+		return d.hotKey
+	case d.all-d.portable-d.movable > budget-c.capacity.fixed:
 		return "one node is overloaded by merging raw rows, or by rows that cost more to send than to read"
 	case c.capacity.fixed > most*budget && c.engine.sharing.Load() != nil:
 		return "one node spends its CPU on handing out rows and merging results"

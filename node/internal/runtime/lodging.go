@@ -110,6 +110,7 @@ func (s *Sibling) receiveLodging(kind byte, r *wire.Reader) {
 type remoteLine struct {
 	sibling *Sibling
 	number  uint64
+	groups  operator.Groups
 	stop    context.CancelFunc
 	replies mailbox
 	parts   assembly
@@ -122,7 +123,7 @@ type remoteLine struct {
 
 // openLine starts an instance on the sibling.
 func (s *Sibling) openLine(q *Query, index int, groups operator.Groups) *remoteLine {
-	l := &remoteLine{sibling: s, replies: mailbox{bell: q.crew.heard}}
+	l := &remoteLine{sibling: s, groups: groups, replies: mailbox{bell: q.crew.heard}}
 	ctx, stop := context.WithCancel(q.ctx)
 	s.lodging.mu.Lock()
 	s.lodging.last++

@@ -51,11 +51,14 @@ type passing struct{ watermark, at batch.Time }
 func newMerge(q *Query) (*merge, error) {
 	m := &merge{query: q, closed: batch.MinTime, lead: batch.MinTime, overdue: batch.MinTime, flushAt: batch.MaxTime}
 	m.env = operator.Env{Memory: q.memory, Cover: m.cover, Durable: q.durable()}
+	if !q.plan.PerSource {
+		m.env.Crew = &q.crew
+	}
 	inputs, types, err := query.CompileHome(q.plan, &m.env, m)
 	if err != nil {
 		return nil, err
 	}
-	m.inputs = inputs
+	m.inputs, q.rescaler.keyed = inputs, m.env.Keyed
 	for _, t := range types {
 		m.scratch = append(m.scratch, batch.New(t))
 	}

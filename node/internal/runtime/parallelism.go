@@ -21,14 +21,14 @@ const (
 	shrinkAfter = 20 * batch.Second
 	// A row goes to another core only if that saves leastSaving times what it costs. Another node costs twice as much.
 	leastSaving = 1.5
+	// A key is hot if its group has this share of what one seat should.
+	hotShare = 0.8
 )
 
 // choose returns the seats that an operator should move to, if it should, and why.
 func (r *rescaler) choose(o *keyedOperator, present batch.Time) (seats []seat, reason string) {
 	hosts, vacate := o.hosts()
-	if o.width == 0 {
-		o.width = min(len(o.stats.Instances), r.homeCores())
-	}
+	width := cmp.Or(len(o.seats), min(len(o.stats.Instances), r.homeCores()))
 	if !r.query.durable() && (r.obeyed < 2 || o.stats.RowsIn > 0 || o.moves > 0) {
 		return nil, ""
 	}
@@ -43,15 +43,15 @@ func (r *rescaler) choose(o *keyedOperator, present batch.Time) (seats []seat, r
 	}
 	all, offered := r.seatsFor(o, hosts), o.offered(r.load)
 	want := o.seatsNeeded(all, offered, growAt)
-	if o.bottleneck = ""; want > o.width && o.hottest*float64(o.width) >= 1 {
-		want, o.bottleneck = o.width, fmt.Sprintf("one key of its %s has %.0f%% of the rows, and cannot be shared out", o.stats.Kind, 100*o.hottest)
+	if o.bottleneck = ""; want > width && o.hottest*float64(width) >= hotShare {
+		want, o.bottleneck = width, fmt.Sprintf("one key of its %s has %.0f%% of the rows, and cannot be shared out", o.stats.Kind, 100*o.hottest)
 	}
 	want = min(want, len(all))
-	if o.short++; want <= o.width || !r.load.saturated || o.settling {
+	if o.short++; want <= width || !r.load.saturated || o.settling {
 		o.short = 0
 	}
 	fewer := o.seatsNeeded(all, offered, shrinkAt)
-	if fewer >= o.width || r.load.behind || o.spareSince == 0 {
+	if fewer >= width || r.load.behind || o.spareSince == 0 {
 		o.spareSince = present
 	}
 	switch {
@@ -59,13 +59,20 @@ func (r *rescaler) choose(o *keyedOperator, present batch.Time) (seats []seat, r
 		return all[:want], "a node that has some of its key groups is to rest"
 	case o.short >= growSurveys:
 		o.short = 0
-		return all[:want], fmt.Sprintf("it grows from %d to %d instances: %s", o.width, want, o.describe(offered))
+		return all[:want], fmt.Sprintf("it grows from %d to %d instances: %s", width, want, o.describe(offered))
 	case len(hosts) > 0 && between(o.spareSince, present) >= shrinkAfter:
 		o.spareSince = present
-		return all[:min(fewer, len(all))], fmt.Sprintf("it shrinks from %d to %d instances: %s", o.width, fewer, o.describe(offered))
+		return all[:min(fewer, len(all))], fmt.Sprintf("it shrinks from %d to %d instances: %s", width, fewer, o.describe(offered))
 	default:
 		return nil, ""
 	}
+}
+
+func (o *keyedOperator) describe(offered float64) string {
+	if math.IsInf(offered, 1) {
+		return fmt.Sprintf("input is waiting, cores are idle, and one takes %.0f rows a second", o.trueRate())
+	}
+	return fmt.Sprintf("%.0f rows a second are offered, and one core takes %.0f", offered, o.trueRate())
 }
 
 // seatsNeeded is DS2's answer if every seat were as good as the best, and more
@@ -139,10 +146,9 @@ func (r *rescaler) pinnedSeats(n int, hosts []*Sibling) []seat {
 func (o *keyedOperator) pieces() []piece {
 	pieces := make([]piece, len(o.stats.Instances))
 	for i, instance := range o.stats.Instances {
-		if pieces[i].groups = instance.Groups; instance.Line != nil {
-			if l, remote := instance.Line.(*remoteLine); remote {
-				pieces[i].at = l.sibling
-			}
+		pieces[i].groups = instance.Groups
+		if l, remote := instance.Line.(*remoteLine); remote {
+			pieces[i].at = l.sibling
 		}
 	}
 	return pieces

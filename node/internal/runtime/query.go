@@ -35,6 +35,8 @@ type QuerySpec struct {
 	Stage func(into *shard.Batch) (publish func())
 	// Warn takes a source's warnings.
 	Warn func(site, message string)
+	// Moved, unless nil, is told when a move of key groups begins and ends.
+	Moved func(MoveReport)
 	// Done is called last, with the cause if the query failed, and
 	// context.Canceled if it was stopped.
 	Done func(err error)
@@ -65,6 +67,7 @@ type Query struct {
 	// writingSince is when the Write or Flush now in progress began, or 0.
 	writingSince batch.Time
 	checkpoints  CheckpointStatus
+	operators    []OperatorStatus
 
 	// The rest belongs to the goroutine in run.
 	known   []*Inlet
@@ -74,8 +77,13 @@ type Query struct {
 	writing time.Duration
 	pace    pace
 	// live says that some source may never end.
-	live  bool
-	saver saver
+	live     bool
+	saver    saver
+	crew     crew
+	rescaler rescaler
+	// occupied is the time spent merging, or waiting for instances. claiming says that the engine has a claim of its.
+	occupied time.Duration
+	claiming bool
 	// ending is set if a checkpoint says that the query has ended.
 	ending *ending
 }
@@ -91,7 +99,8 @@ func (e *Engine) NewQuery(p *plan.Query) (*Query, error) {
 		stopped: make(chan struct{}),
 		state:   Starting,
 	}
-	q.saver.query = q
+	q.saver.query, q.rescaler.query, q.crew = q, q, crew{query: q, heard: make(chan struct{}, 1)}
+	q.rescaler.pinned.Store(int64(p.Parallelism))
 	if _, err := q.mergeAt(0); err != nil {
 		return nil, err
 	}
@@ -130,7 +139,7 @@ func (q *Query) Start(spec QuerySpec) {
 	go func() {
 		defer close(q.stopped)
 		leave := q.engine.enlist(q)
-		err := q.run()
+		err := q.rescaler.close(q.run())
 		leave()
 		q.memory.Release()
 		q.known, q.merges = nil, nil
@@ -214,12 +223,17 @@ func (q *Query) drain() (deadline batch.Time, err error) {
 		if err := q.adopt(); err != nil {
 			return 0, err
 		}
-		began := time.Now()
+		// A query with no state to restore can be split only before its first row.
+		rescaleAt, err := q.rescaler.step(now())
+		if err != nil {
+			return 0, err
+		}
+		began, waited := time.Now(), q.crew.waited
 		if busy, err = q.takeTurns(); err != nil {
 			return 0, err
 		}
 		present, ended := now(), true
-		deadline = batch.MaxTime
+		deadline = rescaleAt
 		for _, m := range q.merges {
 			next, changed, err := m.advance(present)
 			if err != nil {
@@ -227,7 +241,9 @@ func (q *Query) drain() (deadline batch.Time, err error) {
 			}
 			deadline, busy, ended = min(deadline, next), busy || changed, ended && m.ended()
 		}
-		q.busy.Add(int64(time.Since(began) - q.writing))
+		took := time.Since(began) - q.writing
+		q.occupied += took
+		q.busy.Add(int64(took - (q.crew.waited - waited)))
 		if q.writing = 0; ended {
 			return 0, operator.ErrEnough
 		}

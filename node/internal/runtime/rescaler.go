@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -78,9 +77,10 @@ type rescaler struct {
 // relocation is a move under way.
 type relocation struct {
 	operator.Move
-	index, width int
-	report       MoveReport
-	began        time.Time
+	index  int
+	seats  []seat
+	report MoveReport
+	began  time.Time
 	// history brings the deltas from the shard, about partBytes at a time, and is closed after err is set.
 	history chan [][]byte
 	err     error
@@ -140,7 +140,7 @@ func (r *rescaler) survey(present batch.Time) error {
 		if r.move != nil || present < r.quietUntil || stats[i].Indivisible {
 			continue
 		}
-		if seats, reason := r.choose(&r.operators[i], present); seats != nil {
+		if seats, reason := r.choose(&r.operators[i], present); seats != nil && !slices.Equal(seats, r.operators[i].seats) {
 			r.begin(i, seats, reason, present)
 		}
 	}
@@ -152,7 +152,7 @@ func (r *rescaler) begin(index int, seats []seat, reason string, present batch.T
 	q, o := r.query, &r.operators[index]
 	fresh := arrange(o.pieces(), seats)
 	if len(fresh) == 0 {
-		o.width = len(seats)
+		o.seats = seats
 		return
 	}
 	report := MoveReport{Operator: o.stats.Kind, Reason: reason}
@@ -179,7 +179,7 @@ func (r *rescaler) begin(index int, seats []seat, reason string, present batch.T
 			to[i].Line = p.at.openLine(q, index, p.groups)
 		}
 	}
-	m := &relocation{index: index, width: len(seats), report: report, began: time.Now(), history: make(chan [][]byte, 1)}
+	m := &relocation{index: index, seats: seats, report: report, began: time.Now(), history: make(chan [][]byte, 1)}
 	var ctx context.Context
 	ctx, m.stop = context.WithCancel(q.ctx)
 	r.move = m
@@ -297,7 +297,7 @@ func (r *rescaler) end(err error, present batch.Time) {
 	m, o := r.move, &r.operators[r.move.index]
 	m.stop()
 	if r.move, r.surveyAt = nil, 0; err == nil {
-		o.moves, o.width, o.settling = o.moves+1, m.width, true
+		o.moves, o.seats, o.settling = o.moves+1, m.seats, true
 	} else if r.quietUntil = present.Add(barring); m.Move != nil {
 		m.Abort()
 	}
@@ -354,8 +354,4 @@ func (s *saver) commitUnderWay() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.underWay
-}
-
-func (o *keyedOperator) describe(offered float64) string {
-	return fmt.Sprintf("%.0f rows a second are offered, and one core takes %.0f", offered, o.trueRate())
 }

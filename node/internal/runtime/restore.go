@@ -46,6 +46,9 @@ func (q *Query) Restore(from shard.Reader) (err error) {
 	r := restoration{query: q, warm: chain.last > 0}
 	if !r.warm {
 		chain.last, r.begins = h.first-1, beginnings(body, last, len(q.plan.Fragments))
+		if err := q.rescaler.expect(record); err != nil {
+			return blame(last, err)
+		}
 	}
 	scanErr := from.Scan(checkpointKey(chain.last+1), checkpointKey(last+1), func(key, record []byte) bool {
 		if shard.Number(key) == chain.last+1 {

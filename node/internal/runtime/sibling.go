@@ -33,9 +33,11 @@ const (
 // Sibling is another node of the site, over one link. Each lends the other the
 // CPU that it has to spare, by running errands: some blocks of a table, through
 // the fragments that read it. Nothing outlasts an errand, so a sibling can come
-// or go at any moment, and an errand that fails is run by its sender.
+// or go at any moment, and an errand that fails is run by its sender. It may
+// also run instances of keyed operators: see lodging.
 type Sibling struct {
 	engine *Engine
+	name   string
 	send   func(message []byte)
 	ctx    context.Context
 	close  context.CancelFunc
@@ -47,6 +49,8 @@ type Sibling struct {
 	nanos atomic.Int64
 	queue chan []byte
 
+	lodging lodging
+
 	mu      sync.Mutex
 	pending map[uint64]*errand
 	last    uint64
@@ -57,8 +61,9 @@ type Sibling struct {
 }
 
 // AddSibling begins to share work with a node. send must not block.
-func (e *Engine) AddSibling(send func(message []byte)) *Sibling {
-	s := &Sibling{engine: e, send: send, queue: make(chan []byte, maxQueuedErrands), pending: map[uint64]*errand{}}
+func (e *Engine) AddSibling(name string, send func(message []byte)) *Sibling {
+	s := &Sibling{engine: e, name: name, send: send, queue: make(chan []byte, maxQueuedErrands), pending: map[uint64]*errand{}}
+	s.lodging.lines, s.lodging.lodgers = map[uint64]*remoteLine{}, map[uint64]*lodger{}
 	s.ctx, s.close = context.WithCancel(e.ctx)
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -91,6 +96,8 @@ func (s *Sibling) Receive(message []byte) error {
 		default:
 			s.send(wire.AppendUint([]byte{refusalKind}, wire.NewReader(message[1:]).Uint()))
 		}
+	case lodgeKind, requestKind, readKind, evictKind, replyKind, pulseKind, failureKind:
+		s.receiveLodging(kind, r)
 	case reportKind, refusalKind:
 		s.mu.Lock()
 		defer s.mu.Unlock()

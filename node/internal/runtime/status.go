@@ -33,6 +33,7 @@ type Status struct {
 	Reason      string
 	Sources     []SourceStatus
 	Checkpoints CheckpointStatus
+	Operators   []OperatorStatus
 }
 
 // SourceStatus says how one of a query's sources is doing.
@@ -75,7 +76,7 @@ func (h *history) record(at batch.Time, before, m marker) {
 func (q *Query) Status() Status {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	s := Status{State: q.state, Lag: q.lag, Checkpoints: q.checkpoints}
+	s := Status{State: q.state, Lag: q.lag, Checkpoints: q.checkpoints, Operators: q.operators}
 	var reasons []string
 	give := func(reason string) {
 		if reason != "" && !slices.Contains(reasons, reason) {
@@ -89,6 +90,9 @@ func (q *Query) Status() Status {
 		if trouble := q.spec.Shard.Trouble(); trouble != nil {
 			give("results wait for a checkpoint: " + trouble.Error())
 		}
+	}
+	for _, o := range q.operators {
+		give(o.Bottleneck)
 	}
 	var total SourceStatus
 	counted := 0

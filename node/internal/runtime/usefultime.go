@@ -17,8 +17,9 @@ type keyedOperator struct {
 	// rate is the rows that it has lately taken in a second, and hottest the share of them in one key group.
 	rate, hottest float64
 
-	// width is the seats that it was last arranged for.
-	width, moves int
+	// seats are those that it was last arranged for.
+	seats []seat
+	moves int
 	// short counts the surveys in a row that found it too narrow. It has been too wide since spareSince.
 	short      int
 	spareSince batch.Time

@@ -54,6 +54,12 @@ func (m *mailbox) fail(err error) {
 	}
 }
 
+func (m *mailbox) failure() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.err
+}
+
 // take returns the next message, or else any failure.
 func (m *mailbox) take() ([]byte, error) {
 	m.mu.Lock()

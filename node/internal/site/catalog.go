@@ -90,7 +90,9 @@ func (s *Site) store(ctx context.Context, d *draft) error {
 		if old == def {
 			continue
 		}
-		def.Edition = edition
+		if key.kind != queryKind || old == nil || old.ID != def.ID {
+			def.Edition = edition
+		}
 		if err := def.encode(); err != nil {
 			return err
 		}
@@ -183,6 +185,7 @@ func (s *Site) noteFailure(def *definition, failed bool) {
 	if s.config.Catalog == nil {
 		return
 	}
+	def = s.latest(def)
 	if _, noted := s.config.Catalog.Get(failureKind, def.unit()); noted == failed {
 		return
 	}

@@ -133,8 +133,13 @@ func (s *Site) prepare(q *homedQuery, defined definitions, replica *standby) {
 		if err == nil {
 			err = q.log.Finish(q.ctx)
 		}
+		if errors.Is(err, runtime.ErrInstanceLost) {
+			s.rewind(q, err)
+			err = errMoved
+		}
 		s.finished(q, err)
 	}}
+	q.spec.Moved = func(report runtime.MoveReport) { s.logMove(q, report) }
 }
 
 func (s *Site) openResults(q *homedQuery, defined definitions) (err error) {
@@ -177,6 +182,7 @@ func (s *Site) launch(ctx context.Context, queries []*homedQuery) {
 				q.sources = append(q.sources, &source{Source: inlet.Source(), inlet: inlet})
 			}
 			s.noteFailure(q.definition, false)
+			s.pinParallelism(q)
 		}
 	}
 	s.reconcile(ctx)

@@ -38,7 +38,7 @@ func (s *Site) describe(def *definition) client.Query {
 	}
 	switch q := s.homed[fold(def.name)]; {
 	case q != nil && q.ID == def.ID && q.launched:
-		q.describe(&described)
+		q.describe(&described, s.config.NodeID)
 	case q != nil:
 		described.Reason = "it is loading its state"
 	case def.ID == 0:
@@ -54,7 +54,7 @@ func (s *Site) describe(def *definition) client.Query {
 	return described
 }
 
-func (q *homedQuery) describe(into *client.Query) {
+func (q *homedQuery) describe(into *client.Query, node string) {
 	status := runtime.Status{State: runtime.Starting}
 	if q.run != nil {
 		status = q.run.Status()
@@ -80,6 +80,7 @@ func (q *homedQuery) describe(into *client.Query) {
 			Late: src.Late, Missed: src.Missed, Malformed: src.Malformed, CPU: cores(src.Cores), Resent: src.Resent, Reread: src.Reread,
 		})
 	}
+	into.Operators = describeOperators(status.Operators, node)
 	if c := status.Checkpoints; c.Count > 0 || c.Restore > 0 {
 		into.Checkpoint = &client.Checkpoint{
 			Bytes: int64(c.Bytes), StallMS: c.Stall.Milliseconds(), Count: c.Count, RestoreMS: c.Restore.Milliseconds(),

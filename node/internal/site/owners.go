@@ -105,6 +105,11 @@ func (s *Site) follow() error {
 	defer s.mu.Unlock()
 	s.defined, s.edition, s.version = defined, edition, version
 	s.holdTables(opened)
+	for _, q := range s.homed {
+		if q.launched {
+			s.pinParallelism(q)
+		}
+	}
 	s.launch(ctx, arriving)
 	for _, q := range restoring {
 		s.running.Go(func() { s.launchOnceRestored(q) })

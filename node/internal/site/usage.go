@@ -17,6 +17,8 @@ type Usage struct {
 	// Backlog is how far behind the furthest of its tables is.
 	Backlog    time.Duration
 	StateBytes int64
+	// Instances counts those of other nodes' queries that run here. A resting node soon has none.
+	Instances int
 	// Bottleneck names a limit that more nodes would not lift, if there is one.
 	Bottleneck string
 }
@@ -26,7 +28,7 @@ func (s *Site) Usage() Usage {
 	load := s.controller.Load()
 	return Usage{
 		Budget: s.config.Cores, Used: load.Lately, Fixed: load.Fixed, Demand: load.Demand, Rate: load.Offered, Kept: load.Kept,
-		Backlog: load.Backlog, StateBytes: load.StateBytes, Bottleneck: load.Bottleneck,
+		Backlog: load.Backlog, StateBytes: load.StateBytes, Instances: load.Instances, Bottleneck: load.Bottleneck,
 	}
 }
 

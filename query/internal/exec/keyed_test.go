@@ -114,8 +114,24 @@ type splitHome struct {
 	history [][]byte
 }
 
+// newWholeHome has shed rows in one stretch of every three. As at a real home, a span has the lowest rate of all that it touches.
+func newWholeHome(t testing.TB, q *plan.Query) *home {
+	h := newHome(t, q, false)
+	h.env.Cover = func(b *batch.Batch) operator.Coverage {
+		c := operator.Coverage{SIC: 1, Kept: 1, LeastKeep: 1}
+		if first, last := b.Span.Start/5_000_000, b.Span.End/5_000_000; first%3 == 0 || first/3 != last/3 {
+			c.LeastKeep = 0.5
+		}
+		if !q.Fragments[0].Scan.Keyed && c.LeastKeep < 1 {
+			c.SIC, c.Kept, c.Missing = c.LeastKeep, c.LeastKeep, []string{"bergen"}
+		}
+		return c
+	}
+	return h
+}
+
 func newSplitHome(t testing.TB, q *plan.Query, durable bool) *splitHome {
-	h := &splitHome{home: newHome(t, q, false), plan: q, crew: &crew{heard: make(chan struct{}, 1)}}
+	h := &splitHome{home: newWholeHome(t, q), plan: q, crew: &crew{heard: make(chan struct{}, 1)}}
 	h.env.Durable, h.env.Crew = durable, h.crew
 	var err error
 	h.inputs, h.types, err = exec.Home(q, h.env, h)
@@ -225,7 +241,7 @@ func TestMovesAndCrashesChangeNoResult(t *testing.T) {
 			}
 			return h
 		}
-		steady, primary, standby := newHome(t, q, false), fresh(), fresh()
+		steady, primary, standby := newWholeHome(t, q), fresh(), fresh()
 		if primary.env.Keyed == nil {
 			return
 		}
@@ -269,7 +285,7 @@ func TestMovesAndCrashesChangeNoResult(t *testing.T) {
 func TestAHomeWithoutStateIsSplitBeforeItsInput(t *testing.T) {
 	eachRun(t, keyedQueries, func(t *testing.T, text string, random *rand.Rand) {
 		q := planOf(t, text)
-		steady, split := newHome(t, q, false), newSplitHome(t, q, false)
+		steady, split := newWholeHome(t, q), newSplitHome(t, q, false)
 		if split.env.Keyed == nil {
 			return
 		}

@@ -20,10 +20,11 @@ const utc = "UTC"
 // options adds those that only the planner needs.
 type options struct {
 	plan.Options
-	zone      string
-	stateTTL  batch.Duration
-	replicas  int
-	retention plan.Retention
+	zone        string
+	stateTTL    batch.Duration
+	replicas    int
+	retention   plan.Retention
+	parallelism int
 	// sheddingAt is the place of the shedding option, or 0.
 	sheddingAt int
 }
@@ -59,12 +60,14 @@ func readOptions(given []sql.Option, catalog plan.Catalog) (options, error) {
 			o.Checkpoint, err = duration(text, 10*batch.Millisecond)
 		case "replicas":
 			o.replicas, err = replicas(text)
+		case "parallelism":
+			o.parallelism, err = parallelism(text)
 		case "retention":
 			o.retention.For, err = duration(text, batch.Second)
 		case "retention_size":
 			o.retention.Bytes, err = retentionSize(text)
 		default:
-			known := []string{"weight", "min_sic", "shedding", "max_lag", "wait", "time_zone", "state_ttl", "checkpoint", "replicas", "retention", "retention_size"}
+			known := []string{"weight", "min_sic", "shedding", "max_lag", "wait", "time_zone", "state_ttl", "checkpoint", "replicas", "retention", "retention_size", "parallelism"}
 			nearest, _ := suggest.Nearest(option.Key, known)
 			return o, sql.Errorf(option.At, "unknown query option %q: the nearest is %q, of %s", option.Key, nearest, strings.Join(known, ", "))
 		}
@@ -84,6 +87,17 @@ func replicas(text string) (int, error) {
 		return 0, errors.New("give 1 or 2")
 	}
 	return strconv.Atoi(text)
+}
+
+func parallelism(text string) (int, error) {
+	const most = 32
+	if n, err := strconv.Atoi(text); err == nil && n >= 1 && n <= most {
+		return n, nil
+	}
+	if strings.EqualFold(text, "auto") {
+		return 0, nil
+	}
+	return 0, fmt.Errorf("give 'auto', or a whole number from 1 to %d", most)
 }
 
 func retentionSize(text string) (int64, error) {

@@ -1,0 +1,85 @@
+package site
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"math"
+
+	"github.com/weir-stream/weir/internal/client"
+	"github.com/weir-stream/weir/node/internal/runtime"
+)
+
+// onlyRescales reports whether a query differs from the one that it replaces in its
+// parallelism alone, and so can go on with its state, its results and its sources.
+func onlyRescales(old, def *definition) bool {
+	if old.plan == nil || old.name != def.name || old.plan.Parallelism == def.plan.Parallelism {
+		return false
+	}
+	pinned := *old.plan
+	pinned.Parallelism = def.plan.Parallelism
+	before, oldErr := json.Marshal(pinned)
+	after, err := json.Marshal(def.plan)
+	return oldErr == nil && err == nil && bytes.Equal(before, after)
+}
+
+// latest returns the definition that a running query now has. The caller holds s.mu.
+func (s *Site) latest(def *definition) *definition {
+	if current := s.defined.get(queryKind, def.name); current != nil && current.ID == def.ID && current.plan != nil {
+		return current
+	}
+	return def
+}
+
+// pinParallelism tells a query that has been prepared of its option. The caller holds s.mu.
+func (s *Site) pinParallelism(q *homedQuery) {
+	if q.run != nil {
+		q.run.SetParallelism(s.latest(q.definition).plan.Parallelism)
+	}
+}
+
+// rewind has a query that is ending start again from its last checkpoint, as if it had moved here.
+func (s *Site) rewind(q *homedQuery, why error) {
+	s.config.Log.Warn("a query goes back to its last checkpoint", "query", q.name, "error", why)
+	go func() {
+		<-q.done
+		s.following.Lock()
+		s.mu.Lock()
+		current := s.homed[fold(q.name)] == q
+		s.mu.Unlock()
+		if current {
+			s.halt([]*homedQuery{q}, errMoved)
+		}
+		s.following.Unlock()
+		if err := s.follow(); err != nil && s.ctx.Err() == nil {
+			s.config.Log.Error("cannot follow the site's catalog", "error", err)
+		}
+	}()
+}
+
+func (s *Site) logMove(q *homedQuery, m runtime.MoveReport) {
+	log := s.config.Log.With("query", q.name, "operator", m.Operator, "key_groups", m.KeyGroups, "bytes", m.Bytes, "reason", m.Reason)
+	switch {
+	case q.shard == nil:
+	case m.Err != nil:
+		log.Warn("gave up moving key groups", "took", m.Took, "error", m.Err)
+	case m.Took > 0:
+		log.Info("moved key groups", "took", m.Took)
+	default:
+		log.Info("moving key groups")
+	}
+}
+
+func describeOperators(operators []runtime.OperatorStatus, home string) (list []client.Operator) {
+	for _, o := range operators {
+		described := client.Operator{
+			Kind: o.Kind, TrueRate: math.Round(o.TrueRate), Selectivity: math.Round(o.Selectivity*1e4) / 1e4,
+			Moves: o.Moves, Moving: o.Moving, Bottleneck: o.Bottleneck,
+		}
+		for _, in := range o.Instances {
+			described.Instances = append(described.Instances, client.Instance{Node: cmp.Or(in.Node, home), KeyGroups: in.KeyGroups, Bytes: in.Bytes})
+		}
+		list = append(list, described)
+	}
+	return list
+}
