@@ -125,7 +125,7 @@ func TestPacedTablesLoseNoSecondAndAreSharedAgain(t *testing.T) {
 	awaitSeconds(1)
 
 	// The partition leaves the two readers of each table at different rows.
-	mend := cutOff(p.home, p.host, byReset)
+	mend := cutOff(p.home, p.host)
 	_, err := tails[0].atLeast(4)
 	must(t, err)
 	p.host.node.Kill()

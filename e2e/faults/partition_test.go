@@ -59,7 +59,7 @@ func TestOutputThatIsKeptOutlastsACrash(t *testing.T) {
 	p.host.deploy(`CREATE TABLE lines WITH (connector = 'file', path = 'alarms.txt', format = 'text', follow = 'true', share = 'all')`)
 	p.home.awaitTables(3)
 	raised := p.home.run("raised", unhurried, `SELECT UPPER(line) AS alarm FROM b.lines`)
-	mend := cutOff(p.home, p.host, byReset)
+	mend := cutOff(p.home, p.host)
 
 	var want []string
 	raise := func() {
@@ -117,7 +117,7 @@ func TestASmallBacklogIsRespectedAndWhatIsLostIsCounted(t *testing.T) {
 	var ids []string
 	var counts client.Source
 	for counts.Shed == 0 && p.posted < 1000 {
-		mend := cutOff(p.home, p.host, byReset)
+		mend := cutOff(p.home, p.host)
 		for range 60 {
 			events := p.batch(atB, p.posted)
 			p.posted++
@@ -150,7 +150,7 @@ func TestAQueryDroppedWhileItsHostIsCutOffLeavesIt(t *testing.T) {
 	p := newPair(t)
 	p.home.deploy(`CREATE QUERY dropped AS %s`, farAlarms.sql)
 	kept := p.home.run("kept", unhurried, farAlarms.sql)
-	mend := cutOff(p.home, p.host, byReset)
+	mend := cutOff(p.home, p.host)
 	must(t, p.home.Drop(t.Context(), "dropped"))
 	p.post(20)
 	// Neither side may count on remembering it.

@@ -79,7 +79,7 @@ func (s *site) tail(ctx context.Context, query string) *tail {
 	t := &tail{}
 	go func() {
 		// Follow does not wait for a node that is down as it begins.
-		err := within(patience, func() error {
+		err := patiently(func() error {
 			err := s.Follow(ctx, query, url.Values{"from": {"0"}}, t, func(string) { t.interrupted.Store(true) })
 			t.mu.Lock()
 			defer t.mu.Unlock()
@@ -118,7 +118,7 @@ func (t *tail) read() ([]result, error) {
 
 // atLeast waits for some rows, and returns all that have come.
 func (t *tail) atLeast(count int) (results []result, err error) {
-	short := within(patience, func() error {
+	short := patiently(func() error {
 		results, err = t.read()
 		return unless(err != nil || len(results) >= count, "%d rows came of %d", len(results), count)
 	})
@@ -150,7 +150,7 @@ func (s *sink) look() ([]byte, error) {
 func (s *sink) holds(want []result) error {
 	var got []result
 	var err error
-	_ = within(patience, func() error {
+	_ = patiently(func() error {
 		text, changed := s.look()
 		got, err = parseResults(text)
 		err = errors.Join(err, changed)

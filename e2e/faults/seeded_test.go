@@ -101,7 +101,7 @@ func TestSeededFaultsContradictNothingUnderShedding(t *testing.T) {
 		if !w.counts {
 			return nil
 		}
-		return within(patience, func() error { return checkKept(w, kept[w]) })
+		return patiently(func() error { return checkKept(w, kept[w]) })
 	}))
 	must(t, tr.checkUncontradicted())
 	must(t, tr.each(func(w *watched) error { return checkSample(w, tr.answer(w)) }))

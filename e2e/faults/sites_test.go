@@ -67,9 +67,9 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// within returns the last complaint of check, if it has had no other answer in time.
-func within(limit time.Duration, check func() error) error {
-	for deadline := time.Now().Add(limit); ; time.Sleep(100 * time.Millisecond) {
+// patiently returns the last complaint of check, if it has had no other answer in time.
+func patiently(check func() error) error {
+	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
 		if err := check(); err == nil || time.Now().After(deadline) {
 			return err
 		}
@@ -78,7 +78,7 @@ func within(limit time.Duration, check func() error) error {
 
 func eventually(t *testing.T, check func() error) {
 	t.Helper()
-	must(t, within(patience, check))
+	must(t, patiently(check))
 }
 
 // unless returns an error if something does not hold.
@@ -116,12 +116,12 @@ func (s *site) awaitTables(count int) {
 }
 
 // cutOff parts two sites, waits until both know, and returns what mends their link.
-func cutOff(a, b *site, how severance) (mend func()) {
+func cutOff(a, b *site) (mend func()) {
 	a.t.Helper()
-	must(a.t, how.part(a.machine, b.machine))
+	must(a.t, byReset.part(a.machine, b.machine))
 	a.awaitState(b, client.Unreachable)
 	b.awaitState(a, client.Unreachable)
-	return func() { must(a.t, how.mend(a.machine, b.machine)) }
+	return func() { must(a.t, byReset.mend(a.machine, b.machine)) }
 }
 
 // crash kills the node, and starts it again.

@@ -186,7 +186,7 @@ func (tr *trial) closeWindows() {
 // accounts waits until a query has been offered every acknowledged row once, and returns the totals of its sources.
 func (tr *trial) accounts(w *watched) (total client.Source, err error) {
 	rows := int64((int(tr.limit.Load())-w.from)*tr.batchRows + tr.closings)
-	err = within(patience, func() error {
+	err = patiently(func() error {
 		q, err := w.home.status(w.name)
 		total, err = client.Source{}, errors.Join(err, unless(q.State == "running", "it is %s: %s", q.State, q.Reason))
 		for _, s := range q.Sources {
