@@ -202,7 +202,8 @@ func (o *Outlet) claim(c *Cursor, input *connector.Input) place {
 		head.position = input.Head()
 		b.seal.close(&head)
 		if b.restart(head); b.shard != nil {
-			o.save(now(), false)
+			// Unlike a save, this cannot be put off because another is under way.
+			b.shard.Commit(shard.Batch{{Key: b.key(0), Value: b.header(head, head)}}, nil)
 		}
 	}
 	o.held -= o.waitingBytes()
