@@ -75,8 +75,10 @@ type Cursor struct {
 	ledger   sic.Ledger
 	// seenUntil is the end of the latest ledger entry.
 	seenUntil batch.Time
-	seconds   float64
-	noted     int
+	// unplaced counts skipped rows whose times reach to some block that is yet to come.
+	unplaced int64
+	seconds  float64
+	noted    int
 	// output is the messages that wait for the next marker.
 	output [][]byte
 	// next is the marker to come, and the sent fields describe the last one.

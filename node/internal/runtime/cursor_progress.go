@@ -139,6 +139,10 @@ func (c *Cursor) book(l *lane) float64 {
 		if c.next.since == batch.MaxTime {
 			c.next.since = seen.Start
 		}
+		if c.unplaced > 0 && seen.End > c.seenUntil {
+			c.recordSkipped(c.unplaced, seen.End)
+			c.unplaced = 0
+		}
 		c.seenUntil = seen.End
 		if !l.block.CanWait && !c.spec.Options.Exact {
 			c.record(sic.Entry{Seen: seen, Reach: reach, Offered: int64(l.block.Rows), Kept: int64(in.kept), Heaviest: c.rate.Weight(), Skipped: c.rate == 0})
@@ -178,6 +182,13 @@ func (c *Cursor) bookSkipped(rows int64, until batch.Time) {
 	if c.seenUntil == batch.MinTime {
 		return
 	}
+	if c.clock != nil && until <= c.seenUntil {
+		c.unplaced += rows
+	}
+	c.recordSkipped(rows, until)
+}
+
+func (c *Cursor) recordSkipped(rows int64, until batch.Time) {
 	seen := batch.Span{Start: c.seenUntil, End: max(until, c.seenUntil+1)}
 	reach := seen
 	if c.clock != nil {
