@@ -156,8 +156,9 @@ func (s *sink) holds(want []result) error {
 		err = errors.Join(err, changed)
 		return unless(err != nil || len(got) >= len(want), "too few")
 	})
-	for i := range got {
-		got[i].seq = i + 1
+	// A sink has neither of these columns.
+	for i := range min(len(got), len(want)) {
+		got[i].seq, got[i].missing = want[i].seq, want[i].missing
 	}
 	return errors.Join(err, begins("the sink", got, want))
 }
