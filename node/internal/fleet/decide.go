@@ -37,8 +37,8 @@ func (s *steward) observe(l *ledger) scaling.Observation {
 	working := l.in(client.Working)
 	_, present := s.lastingNodes()
 	o := scaling.Observation{At: time.Since(s.began), Nodes: present + len(working)}
-	// Those that start beyond what is wanted are to be spares.
-	o.Booting = min(len(l.in(client.Starting)), max(l.Wanted-o.Nodes, 0))
+	// One that has just joined is a spare until this round ends. Those beyond what is wanted are to stay spares.
+	o.Booting = min(len(l.in(client.Starting, client.Spare)), max(l.Wanted-o.Nodes, 0))
 	var kept, serving float64
 	for _, id := range slices.Sorted(maps.Keys(s.nodes)) {
 		h := s.nodes[id]

@@ -247,3 +247,11 @@ func TestStaffingSettles(t *testing.T) {
 		}
 	}
 }
+
+func TestWorkersThatHaveJustJoinedStillCount(t *testing.T) {
+	s := &steward{Fleet: &Fleet{}, nodes: map[string]*hearing{}}
+	l := &ledger{Wanted: 3, Workers: []client.Worker{{State: client.Working}, {State: client.Spare}, {State: client.Starting}, {State: client.Spare}}}
+	if o := s.observe(l); o.Nodes != 1 || o.Booting != 2 {
+		t.Errorf("%d serve and %d boot, so a policy that changes nothing would give the others back", o.Nodes, o.Booting)
+	}
+}
