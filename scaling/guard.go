@@ -50,6 +50,7 @@ type mark struct {
 func warmUp(boot time.Duration) time.Duration { return holdTime(boot) / 2 }
 
 func (g *guarded) plan(s *situation) Decision {
+	g.discount(s)
 	d := g.planner.plan(s)
 	total := s.total()
 	here := mark{total, s.Demand, max(s.Used-s.Fixed/g.limits.NodeCores, 0) * float64(s.Nodes)}
@@ -68,7 +69,7 @@ func (g *guarded) plan(s *situation) Decision {
 	switch {
 	case g.ceiling.nodes > 0 && max(d.Nodes, total) > g.ceiling.nodes:
 		d.Nodes = g.ceiling.nodes
-		d.Reason = fmt.Sprintf("growing beyond %d does not help, because the limit is %s", d.Nodes, g.bottleneck)
+		d.Reason = fmt.Sprintf("growing beyond %d does not help, because %s", d.Nodes, g.bottleneck)
 	case d.Nodes > total && suffers && g.awaitsVerdict(s):
 		d.Nodes, d.Reason = total, ""
 	case d.Nodes > total && suffers && g.trial.nodes == 0 && total < s.most:
@@ -80,6 +81,15 @@ func (g *guarded) plan(s *situation) Decision {
 	}
 	d.Bottleneck = g.bottleneck
 	return d
+}
+
+// discount holds that a site which keeps up with room to spare needs no more than it uses.
+// Useful time is by the clock, so it also counts the time that a busy machine gave to others.
+func (g *guarded) discount(s *situation) {
+	used := s.Used * float64(s.Nodes) * g.limits.NodeCores
+	if s.Shed <= slightShed && s.Backlog <= slightBacklog && s.Used < busyShare && s.Demand > muchMore*used {
+		s.Demand = used
+	}
 }
 
 // trying reports whether a step up has been taken and has not yet ended the suffering.
@@ -139,8 +149,8 @@ func (g *guarded) blame(s *situation, here mark) {
 	case s.Bottleneck != "":
 		g.bottleneck = s.Bottleneck
 	case s.Busiest >= busyShare:
-		g.bottleneck = "work that one node cannot share, such as a hot key"
+		g.bottleneck = "one node has work that it cannot share, such as a hot key"
 	default:
-		g.bottleneck = "something other than CPU, such as a slow sink"
+		g.bottleneck = "the limit is something other than CPU, such as a slow sink"
 	}
 }
