@@ -34,6 +34,7 @@ func List() []Experiment {
 		{"overhead", "the CPU of SIC accounting when nothing is shed, and of idle queries (3 minutes)", false, runOverhead},
 		{"recovery", "the time to recover a word count from a crash, by strategy, rate and checkpoint interval (5 minutes)", false, runRecovery},
 		{"checkpoint", "what checkpoints of 1 GB of state cost in throughput, delay and disk (6 minutes, and 8 GB of memory)", false, runCheckpoint},
+		{"rescale", "the delay of results while 100 MB of state moves, and the speed-up of a join and of sessions (2 minutes)", false, runRescale},
 		{"fairness", "each policy beside the exact optimum, and after steps in load, on 18 simulated sites", true, runFairness},
 		{"scalability", "stability and gossip at up to 1,000 simulated sites, and the time of a round", true, runScalability},
 		{"accuracy", "SIC against the error of six queries' results, on four kinds of data", false, runAccuracy},
