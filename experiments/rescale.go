@@ -50,7 +50,7 @@ type stateMove struct {
 }
 
 func runRescale(ctx context.Context, o Options) error {
-	length, err := o.split(36*time.Second, 2*(2+smallNodes), time.Second)
+	length, err := o.split(24*time.Second, 2*(2+smallNodes), time.Second)
 	if err != nil {
 		return err
 	}

@@ -40,8 +40,10 @@ type Instance interface {
 
 // Home is an instance's end of a Line. Its methods may block.
 type Home interface {
-	// Admit comes before work. Work in the background holds up no result.
-	Admit(background bool)
+	// Begin comes before the work on a request. Work in the background holds up no result.
+	Begin(background bool)
+	// End follows it, and returns its time, without that of waiting.
+	End() time.Duration
 	// Reply takes ownership of a reply.
 	Reply(reply []byte) error
 	// Next returns the next request.

@@ -20,8 +20,9 @@ func (in *Inlet) apply(e event) error {
 	case in.over():
 		return nil
 	case e.message == nil:
+		err := in.drainInstances()
 		in.relink(e)
-		return nil
+		return err
 	case in.link != connected:
 		return nil
 	}
@@ -64,21 +65,15 @@ func (in *Inlet) applyParcel(last event) (err error) {
 					err = in.push(b)
 				}
 			case markerTag:
-				if err == nil {
-					err = in.drainInstances()
-				}
-				err = cmp.Or(err, in.applyMarker(r, last.at))
+				err = cmp.Or(err, in.applyMarker(r, last.at, err == nil))
 			default:
 				r.Fail()
 			}
 		}
 		if r.Err() != nil && err == nil {
 			in.relink(event{at: last.at, link: lost, reason: in.source.Site + " sent a malformed message"})
-			return in.drainInstances()
+			return nil
 		}
-	}
-	if err == nil {
-		err = in.drainInstances()
 	}
 	if last.cut != nil {
 		// Until its first cut is saved, a crash would have a live source start later.
@@ -192,8 +187,14 @@ func (in *Inlet) ledgerGrain() batch.Duration {
 	return in.scan.Grain
 }
 
-func (in *Inlet) applyMarker(r *wire.Reader, at batch.Time) error {
+// applyMarker takes a marker. working says that the operators may still be called.
+func (in *Inlet) applyMarker(r *wire.Reader, at batch.Time, working bool) (err error) {
 	m := readMarker(r)
+	// What instances have yet to give must be judged as its rows would have been.
+	if was := &in.latest; working && (m.rate != was.rate || m.idle != was.idle || m.canWait != was.canWait || m.failure != "" || m.watermark == batch.MaxTime) {
+		drained := in.drainInstances()
+		defer func() { err = cmp.Or(drained, err) }()
+	}
 	in.ledger.Read(r, in.ledgerGrain())
 	if r.Err() != nil {
 		return nil // The caller blames the source, and the query goes on.

@@ -288,17 +288,25 @@ func (q *Query) takeTurns() (took bool, err error) {
 			continue
 		}
 		// Turns are by bytes, or a source of many small messages would fall ever further behind one of large ones.
-		for bytes := 0; bytes < messageTarget; {
+		turn, short := messageTarget, !in.source.Live || len(q.known) == 1
+		if q.rescaler.split {
+			// Each ends in a wait for all instances.
+			turn, short = edgeCredit, false
+		}
+		for bytes := 0; bytes < turn; {
 			e, ok := in.take()
 			if !ok {
 				break
 			}
-			if took, bytes = true, bytes+e.size; !in.source.Live || len(q.known) == 1 || e.message == nil {
-				bytes = messageTarget
+			if took, bytes = true, bytes+e.size; short || e.message == nil {
+				bytes = turn
 			}
 			if err := in.apply(e); err != nil {
 				return took, err
 			}
+		}
+		if err := in.drainInstances(); err != nil {
+			return took, err
 		}
 	}
 	return took, nil

@@ -70,8 +70,10 @@ type rescaler struct {
 	quietUntil batch.Time
 	// waiting says that a move is due, once there is a checkpoint to begin from.
 	waiting bool
-	lines   []*remoteLine
-	move    *relocation
+	// split says that some operator has instances, and lines leads to those on siblings.
+	split bool
+	lines []*remoteLine
+	move  *relocation
 }
 
 // relocation is a move under way.

@@ -16,6 +16,8 @@ type keyedOperator struct {
 	rowsIn, rowsOut, useful, shipping float64
 	// rate is the rows that it has lately taken in a second, and hottest the share of them in one key group.
 	rate, hottest float64
+	// demanded is what that rate would be if no row were shed or held back.
+	demanded float64
 
 	// seats are those that it was last arranged for.
 	seats []seat
@@ -40,19 +42,18 @@ type queryLoad struct {
 	finite bool
 
 	// The rest are totals at the last survey.
-	at            batch.Time
-	cpu, occupied time.Duration
-	offered, kept int64
-	lag           batch.Duration
+	at                  batch.Time
+	cpu, busy, occupied time.Duration
+	offered, kept       int64
+	lag                 batch.Duration
 }
 
 // measure takes a survey's figures.
 func (r *rescaler) measure(present batch.Time, stats []operator.KeyedStats) {
 	r.lines = r.lines[:0]
-	var useful time.Duration
 	for i := range stats {
-		useful += stats[i].Useful - r.operators[i].stats.Useful
 		for _, instance := range stats[i].Instances {
+			r.split = r.split || instance.Line != nil
 			if l, remote := instance.Line.(*remoteLine); remote {
 				r.lines = append(r.lines, l)
 			}
@@ -65,28 +66,30 @@ func (r *rescaler) measure(present batch.Time, stats []operator.KeyedStats) {
 		}
 		return
 	}
-	first := r.load.at == 0
+	was := r.load
 	r.load.observe(r.query, present)
 	// Time in which the machine ran other processes was of no use.
-	honest := 1.0
-	if len(r.lines) == 0 && useful > 0 && !first {
-		honest = min(1, r.load.used*elapsed.Seconds()/useful.Seconds())
-	}
+	honest := min(1, float64(r.load.cpu-was.cpu+1)/float64(r.load.busy-was.busy+1))
 	for i := range stats {
-		r.operators[i].observe(&stats[i], elapsed.Seconds(), honest)
+		r.operators[i].observe(&stats[i], elapsed.Seconds(), honest, r.load.pressure)
 	}
 }
 
 func (l *queryLoad) observe(q *Query, present batch.Time) {
 	const busyQuery, busyNode, mostCatchingUp = 0.6, 0.8, 4
 	was := *l
-	*l = queryLoad{at: present, cpu: machine.CPUTime(), occupied: q.occupied, pressure: 1, finite: !q.live}
+	*l = queryLoad{at: present, cpu: machine.CPUTime(), busy: time.Duration(q.busy.Load()), occupied: q.occupied, pressure: 1, finite: !q.live}
+	q.mu.Lock()
 	for _, in := range q.known {
-		if in.source.Live && in.link == connected {
-			l.offered, l.kept = l.offered+in.latest.counts.Offered, l.kept+in.latest.counts.Kept
-			l.lag = max(l.lag, in.latest.lag)
+		if !in.source.Live || in.link != connected {
+			continue
+		}
+		l.offered, l.kept, l.lag = l.offered+in.latest.counts.Offered, l.kept+in.latest.counts.Kept, max(l.lag, in.latest.lag)
+		if len(in.inbox) > 0 {
+			l.lag = max(l.lag, in.latest.lag+between(in.inbox[0].at, present))
 		}
 	}
+	q.mu.Unlock()
 	if was.at == 0 {
 		return
 	}
@@ -101,16 +104,24 @@ func (l *queryLoad) observe(q *Query, present batch.Time) {
 	l.saturated = (l.occupied-was.occupied).Seconds() > busyQuery*elapsed || l.used > busyNode*q.engine.budget.cores
 }
 
-func (o *keyedOperator) observe(stats *operator.KeyedStats, elapsed, honest float64) {
+func (o *keyedOperator) observe(stats *operator.KeyedStats, elapsed, honest, pressure float64) {
 	const fading, smoothing, fewestRows = 0.8, 0.5, 1000
 	rows := float64(stats.RowsIn - o.stats.RowsIn)
 	if rows > 0 {
 		o.rowsIn, o.rowsOut, o.useful, o.shipping = fading*o.rowsIn, fading*o.rowsOut, fading*o.useful, fading*o.shipping
 	}
 	o.rowsIn, o.rowsOut = o.rowsIn+rows, o.rowsOut+float64(stats.RowsOut-o.stats.RowsOut)
+	if o.shipping += honest * (stats.Shipping - o.stats.Shipping).Seconds(); stats.Instances[0].Line != nil {
+		honest = 1 // Workers see to that.
+	}
 	o.useful += honest * (stats.Useful - o.stats.Useful).Seconds()
-	o.shipping += honest * (stats.Shipping - o.stats.Shipping).Seconds()
 	o.rate += smoothing * (rows/elapsed - o.rate)
+	// Jitter is smoothed, but a step up counts at once.
+	if demanded := pressure * rows / elapsed; demanded > 2*o.demanded {
+		o.demanded = demanded
+	} else {
+		o.demanded += smoothing * (demanded - o.demanded)
+	}
 	var most, routed int64
 	for group, n := range stats.GroupRows {
 		n -= o.stats.GroupRows[group]
@@ -131,13 +142,13 @@ func (o *keyedOperator) trueRate() float64 {
 
 func (o *keyedOperator) selectivity() float64 { return o.rowsOut / max(1, o.rowsIn) }
 
-// offered returns the rows a second that would reach it if none were shed or held back.
+// offered returns the rows a second to plan for. Input that can wait has no limit, if the operator is what it waits for.
 func (o *keyedOperator) offered(load queryLoad) float64 {
 	const leastShare = 0.35
 	if load.finite && o.rate > leastShare*o.trueRate() && o.trueRate() > 0 {
 		return math.Inf(1)
 	}
-	return o.rate * load.pressure
+	return o.demanded
 }
 
 // usedAt returns the cores that it has lately taken on a node.

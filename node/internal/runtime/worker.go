@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir-stream/weir/internal/machine"
 	"github.com/weir-stream/weir/internal/operator"
 )
 
@@ -86,8 +87,11 @@ type worker struct {
 	unread   atomic.Int64
 
 	// These are of the present request.
-	waited     time.Duration
-	background bool
+	began             time.Time
+	waited, cpuBefore time.Duration
+	background        bool
+	// unclaimed is CPU time that no request has been charged for. Some systems count it in coarse steps.
+	unclaimed time.Duration
 }
 
 func (e *Engine) newWorker(ctx context.Context) *worker {
@@ -104,27 +108,32 @@ func (w *worker) run(instance operator.Instance) (err error) {
 		if err != nil {
 			return err
 		}
-		began := time.Now()
-		w.waited = 0
 		if err := instance.Handle(request, w); err != nil {
 			return err
 		}
-		w.spent(time.Since(began)-w.waited, w.background)
 	}
 }
 
-func (w *worker) rested(since time.Time) { w.waited += time.Since(since) }
-
-func (w *worker) Admit(background bool) {
-	defer w.rested(time.Now())
-	if w.background = background; !background {
+func (w *worker) Begin(background bool) {
+	if w.background = background; background {
+		// A node that is overloaded has the most need of the move.
+		ctx, cancel := context.WithTimeout(w.ctx, backgroundPatience)
+		defer cancel()
+		w.budget.admit(ctx, canWait)
+	} else {
 		w.budget.admit(w.ctx, merging)
-		return
 	}
-	// A node that is overloaded has the most need of the move.
-	ctx, cancel := context.WithTimeout(w.ctx, backgroundPatience)
-	defer cancel()
-	w.budget.admit(ctx, canWait)
+	w.began, w.waited, w.cpuBefore = time.Now(), 0, machine.CPUTime()
+}
+
+// End leaves out the time in which the whole process was kept from the CPU.
+func (w *worker) End() time.Duration {
+	const mostUnclaimed = 20 * time.Millisecond
+	w.unclaimed = min(w.unclaimed, mostUnclaimed) + machine.CPUTime() - w.cpuBefore
+	took := max(0, min(time.Since(w.began)-w.waited, w.unclaimed))
+	w.unclaimed -= took
+	w.spent(took, w.background)
+	return took
 }
 
 func (w *worker) Next() ([]byte, error) {
@@ -150,11 +159,12 @@ func (w *worker) Reply(reply []byte) error {
 }
 
 func (w *worker) wait() {
-	defer w.rested(time.Now())
+	since := time.Now()
 	select {
 	case <-w.requests.bell:
 	case <-w.ctx.Done():
 	}
+	w.waited += time.Since(since)
 }
 
 // read says that the home has taken some bytes of replies.

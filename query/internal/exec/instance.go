@@ -3,7 +3,6 @@ package exec
 import (
 	"cmp"
 	"errors"
-	"time"
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/operator"
@@ -23,8 +22,6 @@ type instance struct {
 
 	home     operator.Home
 	progress operator.Progress
-	// idle is the time within this request that was no work on rows.
-	idle time.Duration
 	// err is why a question went unanswered.
 	err error
 	// replyBytes is the size of the last batch of output.
@@ -65,9 +62,8 @@ func newInstance(q *plan.Query, index int, groups operator.Groups, memory *opera
 }
 
 func (in *instance) Handle(request []byte, home operator.Home) error {
-	home.Admit(len(request) > 0 && request[0] == restoreRequest && (in.chain == nil || in.chain.phase != started))
-	began := stopwatch()
-	in.home, in.idle, in.env.Late, in.env.Missed = home, 0, 0, 0
+	home.Begin(len(request) > 0 && request[0] == restoreRequest && (in.chain == nil || in.chain.phase != started))
+	in.home, in.env.Late, in.env.Missed = home, 0, 0
 	for r := wire.NewReader(request); r.Len() > 0; {
 		if err := cmp.Or(in.step(r), in.err); err != nil {
 			return err
@@ -78,7 +74,7 @@ func (in *instance) Handle(request []byte, home operator.Home) error {
 		changed, needs = in.chain.Changed(), in.chain.needed.count
 	}
 	done := []byte{doneReply}
-	for _, n := range [...]int64{in.env.Late, in.env.Missed, int64(stopwatch() - began - in.idle), int64(in.bytes()), int64(changed), int64(needs)} {
+	for _, n := range [...]int64{in.env.Late, in.env.Missed, int64(home.End()), int64(in.bytes()), int64(changed), int64(needs)} {
 		done = wire.AppendUint(done, uint64(n))
 	}
 	return home.Reply(appendProgress(done, in.progress))
@@ -96,10 +92,9 @@ func (in *instance) step(r *wire.Reader) error {
 		if err != nil {
 			return err
 		}
-		return in.reply(delta)
+		return in.home.Reply(delta)
 	case kind == restoreRequest:
 		if delta := r.Take(r.Count()); r.Err() == nil {
-			defer in.rest(stopwatch())
 			return in.chain.Restore(delta, in.groups)
 		}
 	case kind == takeOverRequest:
@@ -140,13 +135,6 @@ func (in *instance) takeOver(now batch.Time) error {
 	return in.chain.start()
 }
 
-func (in *instance) rest(since time.Duration) { in.idle += stopwatch() - since }
-
-func (in *instance) reply(reply []byte) error {
-	defer in.rest(stopwatch())
-	return in.home.Reply(reply)
-}
-
 // Push takes the operator's output.
 func (in *instance) Push(b *batch.Batch) error {
 	if in.err != nil {
@@ -154,7 +142,7 @@ func (in *instance) Push(b *batch.Batch) error {
 	}
 	reply := wire.AppendBatch(append(make([]byte, 0, in.replyBytes+in.replyBytes/8+64), rowsReply), b)
 	in.replyBytes = len(reply)
-	return in.reply(reply)
+	return in.home.Reply(reply)
 }
 
 // Advance takes the progress that the operator passes on.
@@ -165,7 +153,6 @@ func (in *instance) Advance(p operator.Progress) error {
 
 // cover asks the home. Operators need it only in an Advance, for which the home is waiting.
 func (in *instance) cover(b *batch.Batch) operator.Coverage {
-	defer in.rest(stopwatch())
 	var answer []byte
 	if in.err == nil {
 		in.err = in.home.Reply(wire.AppendFloat(wire.AppendInt(wire.AppendInt([]byte{coverQuestion}, int64(b.Span.Start)), int64(b.Span.End)), b.Weight))

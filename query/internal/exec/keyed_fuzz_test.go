@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/weir-stream/weir/internal/operator"
 	"github.com/weir-stream/weir/internal/plan"
@@ -75,7 +76,8 @@ type script struct {
 	replies  int
 }
 
-func (*script) Admit(bool)              {}
+func (*script) Begin(bool)              {}
+func (*script) End() time.Duration      { return 1 }
 func (*script) Send([]byte)             {}
 func (*script) Close()                  {}
 func (s *script) Reply([]byte) error    { s.replies++; return nil }

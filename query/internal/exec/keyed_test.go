@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/operator"
@@ -59,8 +60,9 @@ func (l *line) signal() {
 	}
 }
 
-func (*line) Admit(bool) {}
-func (l *line) Close()   { l.once.Do(func() { close(l.closed) }) }
+func (*line) Begin(bool)         {}
+func (*line) End() time.Duration { return 1 }
+func (l *line) Close()           { l.once.Do(func() { close(l.closed) }) }
 
 func (l *line) Send(request []byte) {
 	if l.crew.spy != nil {
