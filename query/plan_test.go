@@ -193,6 +193,8 @@ func TestRecoveryOptions(t *testing.T) {
 		"checkpoint = '1h', retention = '2m', retention_size = '1MB'": "1h0m0s 1 2m0s 1048576",
 		"checkpoint = '10ms', replicas = 2":                           "10ms 2 1h0m0s 67108864",
 		"checkpoint = '9ms'":                                          "from 10ms",
+		"parallelism = 'auto'":                                        "5s 1",
+		"parallelism = 0":                                             "give 'auto', or a whole number from 1 to 32",
 		"replicas = 3":                                                "give 1 or 2",
 		"retention_size = 'big'":                                      "give a size",
 	} {

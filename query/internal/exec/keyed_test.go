@@ -251,12 +251,13 @@ func TestMovesAndCrashesChangeNoResult(t *testing.T) {
 		var chain [][]byte
 		for i, e := range events {
 			expectSame(t, text, steady, primary, e)
-			if primary.stepMove(random.IntN(12)) {
+			switch {
+			case primary.stepMove(random.IntN(12)):
 				moves++
-			} else if primary.move != nil && random.IntN(60) == 0 {
+			case primary.move != nil && random.IntN(60) == 0:
 				primary.move.Abort()
 				primary.move = nil
-			} else if primary.move == nil && len(chain) > 0 && random.IntN(12) == 0 {
+			case primary.move == nil && len(chain) > 0 && random.IntN(12) == 0:
 				primary.beginMove(random, chain)
 			}
 			if random.IntN(every) > 0 {

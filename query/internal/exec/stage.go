@@ -170,7 +170,7 @@ func (s *stage) dropWhole() {
 	if s.whole = nil; s.home.chain == nil {
 		return
 	}
-	p := &s.home.chain.parts[s.part]
+	p := &s.home.parts[s.part]
 	p.store = emptyStore{}
 	for i, number := range p.numbers {
 		p.numbers[i] = new(*number)
