@@ -133,8 +133,9 @@ func (s *site) crash() {
 
 func (s *site) deploy(format string, values ...any) {
 	s.t.Helper()
-	if _, err := s.Deploy(s.t.Context(), fmt.Sprintf(format, values...)); err != nil {
-		s.t.Fatalf("deploying at %s: %v", s.name, err)
+	deployed, err := s.Deploy(s.t.Context(), fmt.Sprintf(format, values...))
+	if err != nil || slices.ContainsFunc(deployed.Warnings, func(w string) bool { return strings.Contains(w, "not yet answered") }) {
+		s.t.Fatalf("deploying at %s: %v, with the warnings %q", s.name, err, deployed.Warnings)
 	}
 }
 

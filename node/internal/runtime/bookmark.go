@@ -38,6 +38,7 @@ type place struct {
 	from, seenUntil, watermark, since batch.Time
 	counts                            Counts
 	cpu                               batch.Duration
+	unplaced                          int64
 	noted                             int
 }
 
@@ -67,7 +68,7 @@ func newSeal(secret []byte, query QueryKey) seal {
 func (s seal) close(p *place) {
 	const usual = 160
 	data := append(make([]byte, 0, usual+len(p.position.Detail)), bookmarkVersion)
-	for _, n := range [...]uint64{p.lineage, p.number, p.offset, uint64(p.position.Row), uint64(p.cpu), uint64(p.noted)} {
+	for _, n := range [...]uint64{p.lineage, p.number, p.offset, uint64(p.position.Row), uint64(p.cpu), uint64(p.noted), uint64(p.unplaced)} {
 		data = wire.AppendUint(data, n)
 	}
 	for _, t := range p.times() {
@@ -91,6 +92,7 @@ func (s seal) open(b Bookmark) (*place, error) {
 	}
 	p := &place{bookmark: b, lineage: r.Uint(), number: r.Uint(), offset: r.Uint()}
 	p.position.Row, p.cpu, p.noted = int64(r.Uint()), batch.Duration(r.Uint()), int(r.Uint())
+	p.unplaced = int64(r.Uint())
 	for _, t := range p.times() {
 		*t = readTime(r)
 	}

@@ -127,7 +127,7 @@ func (e *Engine) compileCursor(spec CursorSpec) (*Cursor, error) {
 func (c *Cursor) goOnFrom(p place) {
 	c.next = marker{watermark: p.watermark, since: p.since, counts: p.counts}
 	c.from, c.seenUntil, c.seconds, c.noted, c.cutAt = p.from, p.seenUntil, p.cpu.Seconds(), p.noted, now()
-	if c.timeColumn >= 0 {
+	if c.unplaced = p.unplaced; c.timeColumn >= 0 {
 		c.clock = &p.clock
 	}
 	if p.bookmark != nil {
@@ -145,6 +145,7 @@ func (c *Cursor) place(f *feed, w *wave) *place {
 	p := &place{
 		position: f.positionAfter(w), clock: *newEventClock(0), from: c.from, seenUntil: c.seenUntil,
 		watermark: c.next.watermark, since: c.next.since, cpu: batch.Duration(c.seconds * float64(batch.Second)), noted: c.noted,
+		unplaced: c.unplaced,
 	}
 	if c.clock != nil {
 		p.clock = *c.clock

@@ -3,6 +3,7 @@ package runtime
 import (
 	"errors"
 	"slices"
+	"sync/atomic"
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/plan"
@@ -40,6 +41,9 @@ type Inlet struct {
 	query  *Query
 	source Source
 	scan   *plan.Scan
+
+	// anchored says that its host will read every row from the query's start, whatever fails.
+	anchored atomic.Bool
 
 	// Guarded by query.mu.
 	inbox      []event
@@ -157,6 +161,9 @@ func (in *Inlet) Connect(upstream Upstream) Bookmark {
 	defer in.query.mu.Unlock()
 	return in.received
 }
+
+// Anchor says that the source's first row is on record at its host, so that losing the edge loses no rows.
+func (in *Inlet) Anchor() { in.anchored.Store(true) }
 
 // Await ends the edge, if there is one, and says that another is expected soon.
 func (in *Inlet) Await(reason string) { _ = in.post(event{link: pending, reason: reason}) }

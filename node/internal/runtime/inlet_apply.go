@@ -99,7 +99,7 @@ func (in *Inlet) relink(e event) {
 	case in.link == lost && e.link != lost:
 		in.lastAbsence = batch.Span{}
 	}
-	if e.link == lost && in.lineage == 0 {
+	if e.link == lost && in.lineage == 0 && !in.anchored.Load() {
 		in.openGap()
 	}
 	if e.link != in.link {
@@ -131,7 +131,7 @@ func (in *Inlet) beginLineage(lineage uint64, at batch.Time) {
 		in.openGap()
 		in.earlier.add(in.latest.counts)
 	}
-	if in.source.Live && in.lastAbsence.End != batch.MaxTime {
+	if in.source.Live && in.lastAbsence.End != batch.MaxTime && (in.applied != nil || !in.anchored.Load()) {
 		in.absent += between(in.lastAbsence.Start, in.lastAbsence.End)
 	}
 	in.lineage, in.latest.counts, in.latest.cpu = lineage, Counts{}, 0

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/propagation"
@@ -77,11 +78,18 @@ func (s *Site) hostEdges(p *peer, body []byte) error {
 		}
 		if err != nil {
 			answer.Refused = append(answer.Refused, refusalOf(e.Edge, err))
+		} else if g.holding.input != nil {
+			answer.Anchored = append(answer.Anchored, e.Edge)
 		}
 	}
 	s.engine.Attach(a.cursors)
 	span.SetAttributes(attribute.Int("weir.refused", len(answer.Refused)))
-	sendJSON(p.link, openedTag, answer)
+	a.onceRecorded(func(recorded bool) {
+		if !recorded {
+			answer.Anchored = nil
+		}
+		sendJSON(p.link, openedTag, answer)
+	})
 	return nil
 }
 
@@ -90,6 +98,29 @@ type admission struct {
 	site     *Site
 	readable map[*holding]error
 	cursors  []*runtime.Cursor
+}
+
+// onceRecorded calls done, which must not block, when the new readers of input logs
+// are on disk, or never will be. Until then, a crash would have them begin later.
+func (a *admission) onceRecorded(done func(recorded bool)) {
+	var left atomic.Int64
+	var failed atomic.Bool
+	landed := func(err error) {
+		if err != nil {
+			failed.Store(true)
+		}
+		if left.Add(-1) == 0 {
+			done(!failed.Load())
+		}
+	}
+	left.Add(1)
+	for h := range a.readable {
+		if h.input != nil {
+			left.Add(1)
+			h.shard.Commit(nil, landed)
+		}
+	}
+	landed(nil)
 }
 
 // admit returns the guest for a request, which is new unless the query has been here before.

@@ -238,9 +238,14 @@ func (s *Site) takeAnswer(p *peer, answer openAnswer) {
 		}
 		src.retryAt = time.Now().Add(retryPeriod)
 	}
+	for _, edge := range answer.Anchored {
+		if src := p.sources[edge]; src != nil {
+			src.inlet.Anchor()
+		}
+	}
 	if q := p.asked[answer.ID]; q != nil {
 		for _, e := range q.edges {
-			e.answered = true
+			e.answered.Store(true)
 		}
 		q.span.SetAttributes(attribute.Int("weir.refused", len(answer.Refused)))
 		q.span.End()

@@ -3,6 +3,7 @@ package site
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-stream/weir/internal/batch"
@@ -42,9 +43,10 @@ type target struct {
 
 // edge is the home's handle on a guest, here or at another node.
 type edge struct {
-	id       uint64
-	peer     *peer
-	answered bool
+	id   uint64
+	peer *peer
+	// answered says that its host has taken it up. It alone may be set without Site.mu.
+	answered atomic.Bool
 }
 
 // reconciliation gathers the edges that one pass opens, to start them together.
@@ -54,6 +56,8 @@ type reconciliation struct {
 	site   *Site
 	start  batch.Time
 	remote map[*peer][]edgeRequest
+	// recorded are called when the local ones are on record.
+	recorded []func(recorded bool)
 }
 
 // reconcile makes every query's edges match the tables that it should be reading.
@@ -77,6 +81,11 @@ func (s *Site) reconcile(ctx context.Context) {
 		}
 	}
 	s.engine.Attach(r.local.cursors)
+	r.local.onceRecorded(func(recorded bool) {
+		for _, answer := range r.recorded {
+			answer(recorded)
+		}
+	})
 	for p, requests := range r.remote {
 		s.requestEdges(ctx, p, requests)
 	}
@@ -179,7 +188,7 @@ func (r *reconciliation) withdraw(src *source, scan *plan.Scan) {
 func (r *reconciliation) open(src *source, h *holding, request edgeRequest) {
 	s, p := r.site, src.asked.holder
 	s.closeEdge(src, false)
-	e := &edge{id: s.newID(), peer: p, answered: p == s.here}
+	e := &edge{id: s.newID(), peer: p}
 	p.sources[e.id], src.edge, src.trouble, src.awaited, src.retired = src, e, "", false, false
 	if p != s.here {
 		request.Edge, request.After = e.id, src.inlet.Connect(remoteOutlet{p.link, e.id})
@@ -193,7 +202,13 @@ func (r *reconciliation) open(src *source, h *holding, request edgeRequest) {
 	}
 	if err != nil {
 		s.takeAnswer(p, openAnswer{Refused: []refusal{refusalOf(e.id, err)}})
+		return
 	}
+	r.recorded = append(r.recorded, func(recorded bool) {
+		if e.answered.Store(true); recorded && h.input != nil {
+			src.inlet.Anchor()
+		}
+	})
 }
 
 // The methods below are called with s.mu held.

@@ -120,8 +120,8 @@ func (q *homedQuery) troubles(to []string) (_ []string, waiting bool) {
 		case q.over:
 		case src.awaited:
 			to, waiting = append(to, awaiting(src.Site)+lower), true
-		case src.edge != nil && !src.edge.answered:
-			waiting = true
+		case src.edge != nil && !src.edge.answered.Load():
+			to, waiting = append(to, src.Site+" has not yet answered, so queries may miss its first rows"), true
 		}
 	}
 	return to, waiting
