@@ -14,10 +14,24 @@ type jsonWriter struct {
 	// keys each hold a comma, a quoted name and a colon.
 	keys     []string
 	optional []bool
+	// times holds each column's last timestamp, since a window's rows all have the same.
+	times []writtenTime
+}
+
+type writtenTime struct {
+	value int64
+	text  []byte
+}
+
+func (t *writtenTime) of(v *batch.Vector, row int) []byte {
+	if t.text == nil || t.value != v.Ints[row] {
+		t.value, t.text = v.Ints[row], appendJSONValue(t.text[:0], v, row)
+	}
+	return t.text
 }
 
 func newJSONWriter(to io.Writer, columns []batch.Column) *jsonWriter {
-	w := &jsonWriter{output: output{to: to}}
+	w := &jsonWriter{output: output{to: to}, times: make([]writtenTime, len(columns))}
 	for _, c := range columns {
 		w.keys = append(w.keys, ","+string(AppendJSONString(nil, c.Name))+":")
 		w.optional = append(w.optional, listsSites(c))
@@ -31,10 +45,14 @@ func (w *jsonWriter) Write(b *batch.Batch) error {
 		start := len(to)
 		for c, key := range w.keys {
 			switch v := b.Columns[c]; {
-			case !isNull(v, row):
+			case isNull(v, row):
+				if !w.optional[c] {
+					to = append(append(to, key...), "null"...)
+				}
+			case v.Type == batch.Timestamp:
+				to = append(append(to, key...), w.times[c].of(v, row)...)
+			default:
 				to = appendJSONValue(append(to, key...), v, row)
-			case !w.optional[c]:
-				to = append(append(to, key...), "null"...)
 			}
 		}
 		if len(to) == start {

@@ -51,9 +51,21 @@ func present(b *batch.Batch, v *batch.Vector) []int32 {
 	return rows
 }
 
+// How many of a column's values are NULL.
+const (
+	noNulls byte = iota
+	someNulls
+	allNulls
+)
+
 func appendVector(to []byte, b *batch.Batch, v *batch.Vector) []byte {
-	to = AppendBool(append(to, byte(v.Type)), v.HasNulls())
-	if v.HasNulls() {
+	switch to = append(to, byte(v.Type)); {
+	case !v.HasNulls():
+		to = append(to, noNulls)
+	case !slices.Contains(v.Nulls[:b.Rows], false):
+		return append(to, allNulls)
+	default:
+		to = append(to, someNulls)
 		for i := range b.Len() {
 			to = AppendBool(to, v.Nulls[b.Row(i)])
 		}
@@ -61,9 +73,7 @@ func appendVector(to []byte, b *batch.Batch, v *batch.Vector) []byte {
 	rows := present(b, v)
 	switch {
 	case v.Type == batch.Float:
-		for value := range valuesAt(v.Floats[:b.Rows], rows) {
-			to = AppendFloat(to, value)
-		}
+		to = appendFloats(to, v.Floats[:b.Rows], rows)
 	case v.Type.InTexts():
 		for value := range valuesAt(v.Texts[:b.Rows], rows) {
 			to = AppendText(to, value)
@@ -89,6 +99,26 @@ func valuesAt[T any](values []T, rows []int32) iter.Seq[T] {
 			}
 		}
 	}
+}
+
+// appendFloats writes a constant column, such as _sic, as one value.
+func appendFloats(to []byte, values []float64, rows []int32) []byte {
+	var first uint64
+	n, constant := 0, true
+	for value := range valuesAt(values, rows) {
+		if n++; n == 1 {
+			first = math.Float64bits(value)
+		} else if constant = math.Float64bits(value) == first; !constant {
+			break
+		}
+	}
+	if to = AppendBool(to, constant); constant {
+		return binary.LittleEndian.AppendUint64(to, first)
+	}
+	for value := range valuesAt(values, rows) {
+		to = AppendFloat(to, value)
+	}
+	return to
 }
 
 // appendInts writes the least value, and then how far above it each one is, all
@@ -160,30 +190,61 @@ func (r *Reader) weight() float64 {
 
 func (r *Reader) vector(v *batch.Vector, rows int) {
 	v.Reset(v.Type, rows)
-	if r.Bool() {
+	switch r.Byte() {
+	case noNulls:
+	case someNulls:
 		for i, null := range r.Take(rows) {
 			if null != 0 {
 				v.SetNull(i)
 			}
 		}
+	case allNulls:
+		v.Fill(v.Type, batch.Value{Null: true}, rows)
+		return
+	default:
+		r.Fail()
 	}
 	switch {
 	case v.Type == batch.Float:
-		for i := range rows {
-			if !v.IsNull(i) {
-				v.Floats[i] = r.Float()
-			}
-		}
+		r.floats(v)
 	case v.Type.InTexts():
-		for i := range rows {
-			var text []byte
-			if !v.IsNull(i) {
-				text = r.Take(r.Count())
-			}
-			v.Texts[i] = unsafe.String(unsafe.SliceData(text), len(text))
-		}
+		r.texts(v)
 	default:
 		r.ints(v)
+	}
+}
+
+// texts keeps its place in a variable of its own, since moving r.rest is a write that the collector sees.
+func (r *Reader) texts(v *batch.Vector) {
+	rest := r.rest
+	for i := range v.Texts {
+		if v.IsNull(i) {
+			v.Texts[i] = ""
+			continue
+		}
+		length, n := binary.Uvarint(rest)
+		if n <= 0 || length > uint64(len(rest)-n) {
+			clear(v.Texts[i:])
+			r.Fail()
+			return
+		}
+		text := rest[n : n+int(length)]
+		v.Texts[i], rest = unsafe.String(unsafe.SliceData(text), len(text)), rest[n+len(text):]
+	}
+	r.rest = rest
+}
+
+func (r *Reader) floats(v *batch.Vector) {
+	if r.Bool() {
+		for i, value := 0, r.Float(); i < len(v.Floats); i++ {
+			v.Floats[i] = value
+		}
+		return
+	}
+	for i := range v.Floats {
+		if !v.IsNull(i) {
+			v.Floats[i] = r.Float()
+		}
 	}
 }
 
@@ -193,6 +254,13 @@ func (r *Reader) ints(v *batch.Vector) {
 		r.Fail()
 	}
 	mask := uint64(1)<<(8*width) - 1
+	if rest, values := r.rest, v.Ints; !v.HasNulls() && len(rest) >= len(values)*width+8 {
+		for i := range values {
+			values[i] = least + int64(binary.LittleEndian.Uint64(rest[i*width:])&mask)
+		}
+		r.rest = rest[len(values)*width:]
+		return
+	}
 	for i := range v.Ints {
 		switch {
 		case v.IsNull(i):
