@@ -37,7 +37,8 @@ type Engine struct {
 
 	tables func(key string) *Table
 	// sharing is nil while this node does all its own work.
-	sharing atomic.Pointer[sharing]
+	sharing    atomic.Pointer[sharing]
+	background background
 	// lodgers counts the instances that run here for siblings, and resting says that none should.
 	lodgers atomic.Int64
 	resting atomic.Bool

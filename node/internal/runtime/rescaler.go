@@ -223,7 +223,9 @@ func (m *relocation) readHistory(ctx context.Context, q *Query, underWay <-chan 
 		case <-ctx.Done():
 		}
 	}
+	reading := q.engine.newChore()
 	for next := first; next <= last && ctx.Err() == nil; {
+		reading.resume()
 		var deltas [][]byte
 		bytes := 0
 		scanErr := q.spec.Shard.Scan(checkpointKey(next), checkpointKey(last+1), func(key, record []byte) bool {
@@ -237,6 +239,7 @@ func (m *relocation) readHistory(ctx context.Context, q *Query, underWay <-chan 
 		if err = cmp.Or(err, scanErr); err != nil || deltas == nil {
 			return blame(next, cmp.Or(err, errors.New("it is missing")))
 		}
+		reading.pause(ctx)
 		select {
 		case m.history <- deltas:
 		case <-ctx.Done():

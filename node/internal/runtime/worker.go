@@ -15,8 +15,6 @@ const (
 	// An instance waits while unreadBytes of its replies have not been read. It hears of that in steps of readStep.
 	unreadBytes = 8 << 20
 	readStep    = 1 << 20
-	// backgroundPatience is how long a restore gives way to other work before each request.
-	backgroundPatience = 50 * time.Millisecond
 )
 
 // mailbox is a queue of messages, which its senders keep short.
@@ -77,6 +75,7 @@ func (m *mailbox) take() ([]byte, error) {
 // worker runs an instance of a keyed operator, within this node's CPU budget. It is its operator.Home.
 type worker struct {
 	budget *budget
+	chore  chore
 	ctx    context.Context
 	stop   context.CancelFunc
 	// emit takes each reply, and spent the time of each request.
@@ -95,7 +94,7 @@ type worker struct {
 }
 
 func (e *Engine) newWorker(ctx context.Context) *worker {
-	w := &worker{budget: e.budget, requests: mailbox{bell: make(chan struct{}, 1)}}
+	w := &worker{budget: e.budget, chore: e.newChore(), requests: mailbox{bell: make(chan struct{}, 1)}}
 	w.ctx, w.stop = context.WithCancel(ctx)
 	return w
 }
@@ -116,14 +115,19 @@ func (w *worker) run(instance operator.Instance) (err error) {
 
 func (w *worker) Begin(background bool) {
 	if w.background = background; background {
-		// A node that is overloaded has the most need of the move.
-		ctx, cancel := context.WithTimeout(w.ctx, backgroundPatience)
-		defer cancel()
-		w.budget.admit(ctx, canWait)
+		w.chore.resume()
 	} else {
 		w.budget.admit(w.ctx, merging)
 	}
 	w.began, w.waited, w.cpuBefore = time.Now(), 0, machine.CPUTime()
+}
+
+func (w *worker) Yield() {
+	if since := time.Now(); w.background && since.Sub(w.chore.began) >= backgroundSlice {
+		w.chore.pause(w.ctx)
+		w.chore.resume()
+		w.waited += time.Since(since)
+	}
 }
 
 // End leaves out the time in which the whole process was kept from the CPU.
@@ -132,7 +136,9 @@ func (w *worker) End() time.Duration {
 	w.unclaimed = min(w.unclaimed, mostUnclaimed) + machine.CPUTime() - w.cpuBefore
 	took := max(0, min(time.Since(w.began)-w.waited, w.unclaimed))
 	w.unclaimed -= took
-	w.spent(took, w.background)
+	if w.spent(took, w.background); w.background {
+		w.chore.pause(w.ctx)
+	}
 	return took
 }
 

@@ -176,6 +176,8 @@ func oneIf(condition bool) int64 {
 type deltaReader struct {
 	wire.Reader
 	keep operator.Groups
+	// yield, if set, is called between steps of a restore.
+	yield func()
 	// items and pane are those of the last record read.
 	items batch.Batch
 	pane  batch.Span
@@ -195,8 +197,15 @@ func (r *deltaReader) end() {
 	r.scratch.release()
 }
 
+func (r *deltaReader) breathe() {
+	if r.yield != nil {
+		r.yield()
+	}
+}
+
 func (r *deltaReader) records(s store) error {
 	for {
+		r.breathe()
 		tag := recordTag(r.Byte())
 		if r.Err() != nil {
 			return errDamaged

@@ -19,6 +19,8 @@ type instance struct {
 	// chain is nil unless the query is durable.
 	chain *chain
 	input []*batch.Batch
+	// saved says that it has written a delta of its own.
+	saved bool
 
 	home     operator.Home
 	progress operator.Progress
@@ -62,7 +64,7 @@ func newInstance(q *plan.Query, index int, groups operator.Groups, memory *opera
 }
 
 func (in *instance) Handle(request []byte, home operator.Home) error {
-	home.Begin(len(request) > 0 && request[0] == restoreRequest && (in.chain == nil || in.chain.phase != started))
+	home.Begin(len(request) > 0 && request[0] == restoreRequest)
 	in.home, in.env.Late, in.env.Missed = home, 0, 0
 	for r := wire.NewReader(request); r.Len() > 0; {
 		if err := cmp.Or(in.step(r), in.err); err != nil {
@@ -88,6 +90,10 @@ func (in *instance) step(r *wire.Reader) error {
 		return in.take(kind, r)
 	case in.chain == nil:
 	case kind == checkpointRequest:
+		if !in.saved {
+			// The deltas so far hold the keys of others too, which is no reason to sweep in haste.
+			in.saved, in.chain.needed.cost = true, min(in.chain.needed.cost, 2*in.bytes())
+		}
 		delta, _, err := in.chain.Checkpoint(append(make([]byte, 0, 256+in.chain.Changed()), deltaReply))
 		if err != nil {
 			return err
@@ -95,11 +101,13 @@ func (in *instance) step(r *wire.Reader) error {
 		return in.home.Reply(delta)
 	case kind == restoreRequest:
 		if delta := r.Take(r.Count()); r.Err() == nil {
+			in.chain.reader.yield = in.home.Yield
 			return in.chain.Restore(delta, in.groups)
 		}
 	case kind == takeOverRequest:
 		if now := batch.Time(r.Int()); r.Err() == nil {
-			return in.takeOver(now)
+			in.takeOver(now)
+			return nil
 		}
 	}
 	return errBadMessage
@@ -126,13 +134,10 @@ func (in *instance) take(kind byte, r *wire.Reader) error {
 	return errBadMessage
 }
 
-func (in *instance) takeOver(now batch.Time) error {
+func (in *instance) takeOver(now batch.Time) {
 	if clock := in.stage.whole.now; clock != nil {
 		*clock = now
 	}
-	// The deltas so far hold the keys of others too, which is no reason to sweep in haste.
-	in.chain.needed.cost = min(in.chain.needed.cost, 2*in.bytes())
-	return in.chain.start()
 }
 
 // Push takes the operator's output.

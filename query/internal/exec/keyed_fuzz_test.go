@@ -76,6 +76,7 @@ type script struct {
 	replies  int
 }
 
+func (*script) Yield()                  {}
 func (*script) Begin(bool)              {}
 func (*script) End() time.Duration      { return 1 }
 func (*script) Send([]byte)             {}

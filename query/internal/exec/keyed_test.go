@@ -60,6 +60,7 @@ func (l *line) signal() {
 	}
 }
 
+func (*line) Yield()             {}
 func (*line) Begin(bool)         {}
 func (*line) End() time.Duration { return 1 }
 func (l *line) Close()           { l.once.Do(func() { close(l.closed) }) }

@@ -16,7 +16,7 @@ const (
 	advanceRequest                    // input:1 progress; it ends its request
 	checkpointRequest                 // nothing
 	restoreRequest                    // length delta
-	takeOverRequest                   // the clock
+	takeOverRequest                   // the clock; the last delta follows it
 	coverAnswer                       // coverage
 )
 

@@ -164,6 +164,10 @@ func (m *move) follow(delta []byte) (needs int) {
 	// An heir that is known to have gone must not take over.
 	if phase, _ := m.Step(); phase == operator.WantsCheckpoint {
 		if m.passedOver++; len(delta) <= smallDelta || m.passedOver > largerDeltas {
+			// A request that does not start with a delta is not left to the background.
+			for _, heir := range m.heirs {
+				heir.request = wire.AppendInt(append(heir.request, takeOverRequest), int64(m.home.stages[m.index].now))
+			}
 			if m.give(delta); m.err == nil {
 				m.takeOver()
 			}
@@ -192,9 +196,7 @@ func (m *move) takeOver() {
 	if s.whole != nil {
 		s.dropWhole()
 	}
-	for i := 0; k.chain != nil && i < len(m.heirs); i++ {
-		heir := m.heirs[i]
-		heir.request = wire.AppendInt(append(heir.request, takeOverRequest), int64(s.now))
+	for _, heir := range m.heirs {
 		heir.flush()
 	}
 	s.seat(append(members, m.heirs...))

@@ -115,6 +115,7 @@ func (s *streamJoinStore) file(side int, horizon batch.Time) error {
 	own := &s.sides[side]
 	slices.SortFunc(s.restored[side], func(a, b int32) int { return own.identities[a].compare(own.identities[b]) })
 	for rows := range slices.Chunk(s.restored[side], chunkRows) {
+		own.tracker.chain.reader.breathe()
 		keys, err := s.keyers[side].assign(own.keys, &own.rows.Batch, rows)
 		if err != nil {
 			return err
