@@ -49,10 +49,9 @@ func (c *chore) pause(ctx context.Context) {
 	b.next = b.next.Add(time.Duration(float64(worked) / (share * c.engine.budget.cores)))
 	rest := b.next.Sub(present)
 	b.mu.Unlock()
-	if rest > 0 {
-		select {
-		case <-time.After(rest):
-		case <-ctx.Done():
-		}
+	// Even a short rest lets a process of one thread look at its network.
+	select {
+	case <-time.After(max(rest, worked/8)):
+	case <-ctx.Done():
 	}
 }

@@ -112,8 +112,13 @@ func (s *streamJoinStore) discard() error {
 // file puts restored rows under their keys, in the order in which they belong
 // there, and removes all rows with stamps up to horizon.
 func (s *streamJoinStore) file(side int, horizon batch.Time) error {
-	own := &s.sides[side]
-	slices.SortFunc(s.restored[side], func(a, b int32) int { return own.identities[a].compare(own.identities[b]) })
+	own, compared := &s.sides[side], 0
+	slices.SortFunc(s.restored[side], func(a, b int32) int {
+		if compared++; compared%(16*chunkRows) == 0 {
+			own.tracker.chain.reader.breathe()
+		}
+		return own.identities[a].compare(own.identities[b])
+	})
 	for rows := range slices.Chunk(s.restored[side], chunkRows) {
 		own.tracker.chain.reader.breathe()
 		keys, err := s.keyers[side].assign(own.keys, &own.rows.Batch, rows)
