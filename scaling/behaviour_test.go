@@ -38,14 +38,6 @@ func TestSwingsAroundOneNodeCauseOneStepUpAtMost(t *testing.T) {
 	})
 }
 
-func TestUsefulTimeThatABusyMachineStretchesHoldsNoNodes(t *testing.T) {
-	forEach(t, 6, func(_ *testing.T, s *site) {
-		s.edit = func(o *Observation) { o.Demand *= 8 }
-		s.run(0.65, time.Hour)
-		s.expect(0, 1, 1, 1)
-	})
-}
-
 func TestAnIdleSiteGrowsToTwentyInOneStep(t *testing.T) {
 	for _, offset := range []int{0, 1, 7, 13, 14} {
 		forEach(t, 1, func(_ *testing.T, s *site) {

@@ -50,7 +50,6 @@ type mark struct {
 func warmUp(boot time.Duration) time.Duration { return holdTime(boot) / 2 }
 
 func (g *guarded) plan(s *situation) Decision {
-	g.discount(s)
 	d := g.planner.plan(s)
 	total := s.total()
 	here := mark{total, s.Demand, max(s.Used-s.Fixed/g.limits.NodeCores, 0) * float64(s.Nodes)}
@@ -81,15 +80,6 @@ func (g *guarded) plan(s *situation) Decision {
 	}
 	d.Bottleneck = g.bottleneck
 	return d
-}
-
-// discount holds that a site which keeps up with room to spare needs no more than it uses.
-// Useful time is by the clock, so it also counts the time that a busy machine gave to others.
-func (g *guarded) discount(s *situation) {
-	used := s.Used * float64(s.Nodes) * g.limits.NodeCores
-	if s.Shed <= slightShed && s.Backlog <= slightBacklog && s.Used < busyShare && s.Demand > muchMore*used {
-		s.Demand = used
-	}
 }
 
 // trying reports whether a step up has been taken and has not yet ended the suffering.

@@ -39,13 +39,14 @@ func (s *steward) observe(l *ledger) scaling.Observation {
 	o := scaling.Observation{At: time.Since(s.began), Nodes: present + len(working)}
 	// One that has just joined is a spare until this round ends. Those beyond what is wanted are to stay spares.
 	o.Booting = min(len(l.in(client.Starting, client.Spare)), max(l.Wanted-o.Nodes, 0))
-	var kept, serving float64
+	var kept, serving, used, useful float64
 	for _, id := range slices.Sorted(maps.Keys(s.nodes)) {
 		h := s.nodes[id]
 		if !h.heard || h.silence >= s.graceRounds() {
 			continue
 		}
 		u := h.Usage
+		used, useful = used+u.Used, useful+u.Useful
 		o.Rate, kept, o.Demand, o.Memory = o.Rate+u.Rate, kept+u.Kept, o.Demand+u.Demand, o.Memory+float64(u.StateBytes)
 		o.Backlog, o.Bottleneck = max(o.Backlog, u.Backlog), cmp.Or(o.Bottleneck, u.Bottleneck)
 		if u.Budget > 0 && (h.lasting || slices.ContainsFunc(working, func(w *client.Worker) bool { return w.Node == id })) {
@@ -54,6 +55,10 @@ func (s *steward) observe(l *ledger) scaling.Observation {
 		}
 	}
 	o.Fixed, o.Used = o.Fixed/max(serving, 1), o.Used/max(serving, 1)
+	if useful > used && used > 0 {
+		// Time that a busy machine gave to other processes was of no use.
+		o.Demand *= used / useful
+	}
 	if o.Rate > 0 {
 		o.Shed = max(1-kept/o.Rate, 0)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/node/internal/provider"
+	"github.com/weir-stream/weir/node/internal/site"
 	"github.com/weir-stream/weir/scaling"
 	"github.com/weir-stream/weir/storage"
 )
@@ -253,5 +254,15 @@ func TestWorkersThatHaveJustJoinedStillCount(t *testing.T) {
 	l := &ledger{Wanted: 3, Workers: []client.Worker{{State: client.Working}, {State: client.Spare}, {State: client.Starting}, {State: client.Spare}}}
 	if o := s.observe(l); o.Nodes != 1 || o.Booting != 2 {
 		t.Errorf("%d serve and %d boot, so a policy that changes nothing would give the others back", o.Nodes, o.Booting)
+	}
+}
+
+func TestDemandLeavesOutWhatABusyMachineAdds(t *testing.T) {
+	for useful, want := range map[float64]float64{0.25: 8, 2: 2} {
+		h := &hearing{heard: true, lasting: true, report: report{Usage: site.Usage{Budget: 1, Used: 0.5, Useful: useful, Demand: 8}}}
+		s := &steward{Fleet: &Fleet{}, traits: provider.Traits{Grace: time.Minute}, nodes: map[string]*hearing{"a": h}}
+		if got := s.observe(&ledger{}).Demand; got != want {
+			t.Errorf("with %g cores of useful time in 0.5 of CPU, demand is %g and not %g", useful, got, want)
+		}
 	}
 }

@@ -41,7 +41,7 @@ func (f *Fleet) report() report {
 	r := report{Version: reportVersion, Resting: f.resting.Load(), Usage: f.Work.Usage(), Provides: f.Scaling != nil, Outlook: f.outlook.Load()}
 	u := &r.Usage
 	// JSON has no NaN, and a node that cannot report is taken for dead.
-	for _, figure := range []*float64{&u.Budget, &u.Used, &u.Fixed, &u.Demand, &u.Rate, &u.Kept} {
+	for _, figure := range []*float64{&u.Budget, &u.Used, &u.Useful, &u.Fixed, &u.Demand, &u.Rate, &u.Kept} {
 		if !(*figure >= 0) || math.IsInf(*figure, 1) {
 			*figure = 0
 		}

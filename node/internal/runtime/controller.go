@@ -71,8 +71,8 @@ type Load struct {
 	Offered, Kept float64
 	// Backlog is how far behind the furthest of its tables is.
 	Backlog time.Duration
-	// Lately is what Used was in the last two seconds.
-	Lately float64
+	// Lately is what Used was in the last two seconds, and Useful the time that rows took then, by the clock.
+	Lately, Useful float64
 	// Bottleneck names a limit that more nodes would not lift, if there is one.
 	Bottleneck string
 	StateBytes int64
@@ -120,9 +120,9 @@ func (c *Controller) Load() Load {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	used, _ := c.capacity.over(recently.Std())
-	lately, _ := c.capacity.over(2 * time.Second)
+	lately, useful := c.capacity.over(2 * time.Second)
 	return Load{
-		Used: used, Lately: lately, Fixed: max(0, c.capacity.fixed), Decoding: c.decoding, Shedding: c.capacity.overloaded,
+		Used: used, Lately: lately, Useful: useful, Fixed: max(0, c.capacity.fixed), Decoding: c.decoding, Shedding: c.capacity.overloaded,
 		Demand: c.demand.all, Offered: c.demand.offered, Kept: c.demand.kept, Backlog: c.demand.backlog.Std(),
 		Bottleneck: c.bottleneck(), StateBytes: c.engine.memory.Used(), Instances: int(c.engine.lodgers.Load()),
 	}

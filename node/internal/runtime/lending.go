@@ -28,8 +28,12 @@ type demand struct {
 func (c *Controller) weigh(f *feed, rate, cost, kept float64) {
 	// Sending a row must save more than it costs, and leave the CPU for sending the next.
 	const leastGain, mostShipping, forgetting = 2, 0.5, 0.98
-	shipping := f.shippingCost()
-	portable := f.live && f.table.key != "" && cost > leastGain*shipping && rate*shipping < mostShipping*c.capacity.budget
+	shipping, budget := f.shippingCost(), c.capacity.budget
+	if cpu, rows := c.capacity.over(recently.Std()); rows > cpu && cpu > 0 {
+		// Costs are by the clock, which a busy machine stretches.
+		budget *= rows / cpu
+	}
+	portable := f.live && f.table.key != "" && cost > leastGain*shipping && rate*shipping < mostShipping*budget
 	f.keptCost.set(kept)
 	c.demand.all, c.demand.atPresentRates = c.demand.all+rate*cost, c.demand.atPresentRates+rate*kept
 	if f.portable.Store(portable); portable {

@@ -12,6 +12,8 @@ type Usage struct {
 	// These are in cores. Demand is what keeping every row of its tables would
 	// take, wherever that is spent, and Fixed what it spends whatever it keeps.
 	Budget, Used, Fixed, Demand float64
+	// Useful is the part of Used that rows took. Like Demand it is by the clock, so on a busy machine it may exceed Used.
+	Useful float64
 	// Rate and Kept are the rows a second that its tables offer to queries, and that those keep.
 	Rate, Kept float64
 	// Backlog is how far behind the furthest of its tables is.
@@ -27,7 +29,7 @@ type Usage struct {
 func (s *Site) Usage() Usage {
 	load := s.controller.Load()
 	return Usage{
-		Budget: s.config.Cores, Used: load.Lately, Fixed: load.Fixed, Demand: load.Demand, Rate: load.Offered, Kept: load.Kept,
+		Budget: s.config.Cores, Used: load.Lately, Useful: load.Useful, Fixed: load.Fixed, Demand: load.Demand, Rate: load.Offered, Kept: load.Kept,
 		Backlog: load.Backlog, StateBytes: load.StateBytes, Instances: load.Instances, Bottleneck: load.Bottleneck,
 	}
 }
