@@ -56,7 +56,8 @@ func (l *Ledger) Add(e Entry, grain batch.Duration) {
 // Tally is what a ledger says of one window.
 type Tally struct {
 	Offered, Kept float64
-	// Shed says that some row which could belong to the window was shed.
+	// Shed says that some row which could belong to the window was shed, or
+	// was kept by luck and so stands for more than itself.
 	Shed bool
 	// Heaviest and Skipped are as in Entry.
 	Heaviest float64
@@ -94,7 +95,7 @@ func (l *Ledger) Over(window batch.Span) Tally {
 		part := Overlap(e.Seen, window)
 		t.Offered += part * float64(e.Offered)
 		t.Kept += part * float64(e.Kept)
-		t.Shed = t.Shed || e.Kept < e.Offered
+		t.Shed = t.Shed || e.Kept < e.Offered || e.Heaviest > 1 || e.Skipped
 		t.Heaviest = max(t.Heaviest, e.Heaviest)
 		t.Skipped = t.Skipped || e.Skipped
 	}

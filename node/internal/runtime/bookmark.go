@@ -10,6 +10,7 @@ import (
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/wire"
 	"github.com/weir-stream/weir/node/internal/connector"
+	"github.com/weir-stream/weir/shedding"
 )
 
 const (
@@ -38,14 +39,14 @@ type place struct {
 	from, seenUntil, watermark, since batch.Time
 	counts                            Counts
 	cpu                               batch.Duration
-	unplaced                          int64
+	doubt                             shedding.Rate
 	noted                             int
 }
 
 // newPlace returns the beginning of a new lineage.
 func newPlace() place {
 	return place{
-		lineage: rand.Uint64() | 1, clock: *newEventClock(0),
+		lineage: rand.Uint64() | 1, clock: *newEventClock(0), doubt: shedding.KeepAll,
 		seenUntil: batch.MinTime, watermark: batch.MinTime, since: batch.MaxTime,
 	}
 }
@@ -68,7 +69,7 @@ func newSeal(secret []byte, query QueryKey) seal {
 func (s seal) close(p *place) {
 	const usual = 160
 	data := append(make([]byte, 0, usual+len(p.position.Detail)), bookmarkVersion)
-	for _, n := range [...]uint64{p.lineage, p.number, p.offset, uint64(p.position.Row), uint64(p.cpu), uint64(p.noted), uint64(p.unplaced)} {
+	for _, n := range [...]uint64{p.lineage, p.number, p.offset, uint64(p.position.Row), uint64(p.cpu), uint64(p.noted), uint64(p.doubt)} {
 		data = wire.AppendUint(data, n)
 	}
 	for _, t := range p.times() {
@@ -92,7 +93,7 @@ func (s seal) open(b Bookmark) (*place, error) {
 	}
 	p := &place{bookmark: b, lineage: r.Uint(), number: r.Uint(), offset: r.Uint()}
 	p.position.Row, p.cpu, p.noted = int64(r.Uint()), batch.Duration(r.Uint()), int(r.Uint())
-	p.unplaced = int64(r.Uint())
+	p.doubt = readRate(r)
 	for _, t := range p.times() {
 		*t = readTime(r)
 	}

@@ -6,6 +6,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/shedding"
 )
 
 func TestLatenessDoesNotDependOnWhereBlocksEnd(t *testing.T) {
@@ -40,5 +41,24 @@ func TestATimeAheadCountsOnceTheClockReachesIt(t *testing.T) {
 	}
 	if clock.catchUp(second(240)); clock.watermark() != second(240) {
 		t.Errorf("the watermark is %d", clock.watermark())
+	}
+}
+
+func TestShedRowsReachToTheNextProgressOfTheClock(t *testing.T) {
+	c := &Cursor{clock: newEventClock(batch.Second), doubt: shedding.KeepAll, latest: batch.MinTime, next: marker{since: second(0)}}
+	wave := func(rate shedding.Rate, latest int) {
+		c.rate, c.clock.latest = rate, second(latest)
+		c.boundShedRows(&feed{}, &wave{blocks: 1})
+	}
+	// All that is seen of the second wave is late, so its rows could be anywhere up to the fourth.
+	wave(shedding.KeepAll, 10)
+	wave(0, 10)
+	wave(shedding.KeepAll, 10)
+	wave(shedding.KeepAll, 20)
+	wave(shedding.KeepAll, 30)
+	for start, shed := range map[int]bool{4: false, 12: true, 18: true, 22: false} {
+		if got := c.ledger.Over(batch.Span{Start: second(start), End: second(start + 2)}); got.Shed != shed || got.Offered != 0 {
+			t.Errorf("the window at %d s has %+v", start, got)
+		}
 	}
 }

@@ -75,10 +75,11 @@ type Cursor struct {
 	ledger   sic.Ledger
 	// seenUntil is the end of the latest ledger entry.
 	seenUntil batch.Time
-	// unplaced counts skipped rows whose times reach to some block that is yet to come.
-	unplaced int64
-	seconds  float64
-	noted    int
+	// doubt is the lowest keep rate since the clock reached latest.
+	doubt   shedding.Rate
+	latest  batch.Time
+	seconds float64
+	noted   int
 	// output is the messages that wait for the next marker.
 	output [][]byte
 	// next is the marker to come, and the sent fields describe the last one.
@@ -127,7 +128,7 @@ func (e *Engine) compileCursor(spec CursorSpec) (*Cursor, error) {
 func (c *Cursor) goOnFrom(p place) {
 	c.next = marker{watermark: p.watermark, since: p.since, counts: p.counts}
 	c.from, c.seenUntil, c.seconds, c.noted, c.cutAt = p.from, p.seenUntil, p.cpu.Seconds(), p.noted, now()
-	if c.unplaced = p.unplaced; c.timeColumn >= 0 {
+	if c.doubt, c.latest = p.doubt, p.clock.latest; c.timeColumn >= 0 {
 		c.clock = &p.clock
 	}
 	if p.bookmark != nil {
@@ -145,7 +146,7 @@ func (c *Cursor) place(f *feed, w *wave) *place {
 	p := &place{
 		position: f.positionAfter(w), clock: *newEventClock(0), from: c.from, seenUntil: c.seenUntil,
 		watermark: c.next.watermark, since: c.next.since, cpu: batch.Duration(c.seconds * float64(batch.Second)), noted: c.noted,
-		unplaced: c.unplaced,
+		doubt: c.doubt,
 	}
 	if c.clock != nil {
 		p.clock = *c.clock

@@ -4,6 +4,7 @@ import (
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/operator"
 	"github.com/weir-stream/weir/node/internal/connector"
+	"github.com/weir-stream/weir/shedding"
 	"github.com/weir-stream/weir/sic"
 )
 
@@ -46,6 +47,7 @@ func (c *Cursor) settle(f *feed, w *wave) {
 	if w.skipped > 0 {
 		c.bookSkipped(w.skipped, watermark)
 	}
+	c.boundShedRows(f, w)
 
 	idle := f.live && w.status == connector.Idle && between(f.lastRows, w.now) > min(batch.Second, c.spec.Options.Wait/2)
 	grain := c.spec.Fragment.Scan.Grain
@@ -139,10 +141,6 @@ func (c *Cursor) book(l *lane) float64 {
 		if c.next.since == batch.MaxTime {
 			c.next.since = seen.Start
 		}
-		if c.unplaced > 0 && seen.End > c.seenUntil {
-			c.recordSkipped(c.unplaced, seen.End)
-			c.unplaced = 0
-		}
 		c.seenUntil = seen.End
 		if !l.block.CanWait && !c.spec.Options.Exact {
 			c.record(sic.Entry{Seen: seen, Reach: reach, Offered: int64(l.block.Rows), Kept: int64(in.kept), Heaviest: c.rate.Weight(), Skipped: c.rate == 0})
@@ -178,17 +176,10 @@ func (c *Cursor) bookSkipped(rows int64, until batch.Time) {
 	if c.next.counts.Offered == 0 && c.spec.Table.input == nil {
 		return
 	}
-	c.next.counts.Offered, c.uncut = c.next.counts.Offered+rows, true
+	c.next.counts.Offered, c.uncut, c.doubt = c.next.counts.Offered+rows, true, 0
 	if c.seenUntil == batch.MinTime {
 		return
 	}
-	if c.clock != nil && until <= c.seenUntil {
-		c.unplaced += rows
-	}
-	c.recordSkipped(rows, until)
-}
-
-func (c *Cursor) recordSkipped(rows int64, until batch.Time) {
 	seen := batch.Span{Start: c.seenUntil, End: max(until, c.seenUntil+1)}
 	reach := seen
 	if c.clock != nil {
@@ -196,6 +187,25 @@ func (c *Cursor) recordSkipped(rows int64, until batch.Time) {
 	}
 	c.seenUntil = seen.End
 	c.record(sic.Entry{Seen: seen, Reach: reach, Offered: rows, Skipped: true})
+}
+
+// boundShedRows extends the reach of shed rows up to the next progress of the clock.
+// The first and last rows of a block may be late ones, and then do not bound it.
+func (c *Cursor) boundShedRows(f *feed, w *wave) {
+	if c.clock == nil {
+		return
+	}
+	if c.doubt < shedding.KeepAll && c.clock.latest > c.latest {
+		c.record(sic.Entry{
+			Seen:     batch.Span{Start: c.clock.latest, End: c.clock.latest + 1},
+			Reach:    batch.Span{Start: c.latest, End: c.clock.latest.Add(c.clock.delay + 1)},
+			Heaviest: c.doubt.Weight(), Skipped: c.doubt == 0,
+		})
+		c.doubt = shedding.KeepAll
+	}
+	if c.latest = c.clock.latest; w.blocks > 0 && !f.canWait {
+		c.doubt = min(c.doubt, c.rate)
+	}
 }
 
 func (c *Cursor) record(e sic.Entry) { c.ledger.Add(e, c.spec.Fragment.Scan.Grain) }
