@@ -93,7 +93,8 @@ linters:
             - pkg: github.com/weir-stream/weir/shedding
             - pkg: github.com/weir-stream/weir/storage
         internal:
-          files: ["${base-path}/internal/**"]
+          # catalogtest is only for tests, of storage and of what stands on it.
+          files: ["${base-path}/internal/**", "!${base-path}/internal/catalogtest/**"]
           deny:
             - pkg: github.com/weir-stream/weir/cmd
             - pkg: github.com/weir-stream/weir/experiments

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/weir-stream/weir/internal/catalogtest"
 	"github.com/weir-stream/weir/internal/sibling"
-	"github.com/weir-stream/weir/storage/catalogtest"
 )
 
 func TestACatalogOverLibp2pIsLinearizable(t *testing.T) {

@@ -4,8 +4,8 @@ import (
 	"flag"
 	"testing"
 
+	"github.com/weir-stream/weir/internal/catalogtest"
 	"github.com/weir-stream/weir/internal/sibling/siblingtest"
-	"github.com/weir-stream/weir/storage/catalogtest"
 )
 
 var (
