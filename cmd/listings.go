@@ -72,7 +72,7 @@ func sitesCommand() *cli.Command {
 		[]string{"SITE", "STATE", "CPU USED", "CPU BUDGET", "ROLE", "NODE"},
 		func(s client.Site) (rows [][]string) {
 			for _, n := range s.Nodes {
-				rows = append(rows, []string{s.Name, s.State, fmt.Sprintf("%.2f", n.CPUUsed), fmt.Sprintf("%.2f", n.CPUBudget), n.Role, n.ID})
+				rows = append(rows, []string{s.Name, n.State, fmt.Sprintf("%.2f", n.CPUUsed), fmt.Sprintf("%.2f", n.CPUBudget), n.Role, n.ID})
 			}
 			return rows
 		})

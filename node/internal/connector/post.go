@@ -1,6 +1,7 @@
 package connector
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -148,6 +149,9 @@ func (c *commit) frame(t *Table, request Request) error {
 		return refusal{err, ErrTooLarge}
 	} else if err != nil {
 		return refusal{err, ErrBadRequest}
+	}
+	if body := bytes.TrimSpace(request.Body); len(runs) == 0 && format == decode.CSV && len(body) > 0 && !bytes.ContainsAny(request.Body, "\r\n") {
+		return refuse(ErrBadRequest, "the request is one line, which is its header, and has no rows; curl's -d drops line ends, so use --data-binary")
 	}
 	for _, run := range runs {
 		value := run.Append([]byte{logVersion})

@@ -363,3 +363,12 @@ func BenchmarkPost(b *testing.B) {
 		})
 	}
 }
+
+func TestCSVThatHasLostItsLineEndsIsRefused(t *testing.T) {
+	table := define(t, Env{Node: true}, "k VARCHAR, v BIGINT", "connector", "http")
+	in, err := table.OpenInput(new(shardtest.Memory))
+	must(t, err)
+	defer in.Close()
+	_, err = in.Post(t.Context(), table, Request{Body: []byte("k,va,1b,2"), ContentType: "text/csv"})
+	wantError(t, err, "--data-binary")
+}

@@ -140,6 +140,13 @@ func (d *draft) create(k kind, s *query.Statement, define func(*definition, *que
 	if old != nil && k == tableKind && old.ID != def.ID && len(d.usersOf(def.name)) > 0 {
 		d.warnings = append(d.warnings, "queries that read "+def.name+" start afresh on the new table, without what they had not read of the old one")
 	}
+	if old != nil && k == queryKind && old.ID != def.ID && old.live() && !d.oneOff {
+		warning := def.name + " starts afresh, without its state or its kept results"
+		if def.plan.Sink != "" {
+			warning += ", and replaces what " + def.plan.Sink + " holds"
+		}
+		d.warnings = append(d.warnings, warning)
+	}
 	return d.put(def)
 }
 
@@ -200,6 +207,9 @@ func (e *NotFoundError) Error() string { return e.message }
 
 func (d definitions) notFound(k kind, name string) error {
 	hint := suggest.Hint(name, d.names(k))
+	if k == queryKind && d.get(tableKind, name) != nil {
+		hint = "; that is a table, which DROP TABLE removes"
+	}
 	if hint == "" && k == queryKind {
 		hint = "; `weir queries` lists those whose home is here"
 	}
