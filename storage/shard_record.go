@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"math"
 
 	"github.com/weir-stream/weir/internal/shard"
@@ -26,13 +25,6 @@ type stored struct {
 
 func (v stored) large() bool { return v.extent.file != 0 }
 func (v stored) size() int64 { return int64(len(v.inline)) + v.extent.size }
-
-func (v stored) sum() uint32 {
-	if v.large() {
-		return v.extent.sum
-	}
-	return crc32.Checksum(v.inline, castagnoli)
-}
 
 func (v stored) appendTo(to []byte) []byte {
 	if !v.large() {

@@ -133,7 +133,7 @@ func newReader(from io.Reader) (*reader, error) {
 	number, prefixed := strings.CutPrefix(string(line), client.BackupPrefix)
 	found, bad := strconv.ParseUint(strings.TrimSuffix(number, "\n"), 10, 32)
 	switch r.end = int64(len(line)); {
-	case errors.Is(err, io.EOF) && (prefixed || strings.HasPrefix(client.BackupPrefix, number)):
+	case errors.Is(err, io.EOF) && (prefixed || strings.HasPrefix(client.BackupPrefix, number)): //nolint:gocritic // The file ends within the prefix.
 		return nil, r.cut(0)
 	case !prefixed || bad != nil || found == 0:
 		return nil, errors.New("it does not begin as a backup does: give a file that `weir backup` wrote")
