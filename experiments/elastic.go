@@ -21,7 +21,7 @@ const (
 	elasticNodes   = 6
 	elasticQueries = 6
 	// usualShare is how much of one node the usual load takes.
-	usualShare = 0.6
+	usualShare = 0.45
 )
 
 // loadStage is a part of a table's schedule.
@@ -120,13 +120,13 @@ func deployRequests(ctx context.Context, c *cluster.Cluster, rate string) (*over
 }
 
 func runElastic(ctx context.Context, o Options) error {
-	const usual, shortest = 120 * time.Second, 60 * time.Second
-	twelfth, err := o.split(usual, 12, shortest/12)
+	const parts = 14
+	part, err := o.split(parts*10*time.Second, parts, 5*time.Second)
 	if err != nil {
 		return err
 	}
-	unit := int(twelfth.Seconds())
-	s := elasticSummary{Experiment: "elastic", Stages: []loadStage{{1, unit}, {4, 7 * unit / 2}, {16, 5 * unit / 2}, {1, 5 * unit}}}
+	unit := int(part.Seconds())
+	s := elasticSummary{Experiment: "elastic", Stages: []loadStage{{1, unit}, {4, 3 * unit}, {16, 5 * unit / 2}, {1, 15 * unit / 2}}}
 	if err := withCluster(ctx, s.calibrate); err != nil {
 		return err
 	}

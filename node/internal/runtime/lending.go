@@ -47,8 +47,9 @@ func (c *Controller) weigh(f *feed, rate, cost, kept float64) {
 // borrow decides what goes to which sibling, and returns the cores that they add.
 func (c *Controller) borrow(siblings []*Sibling) (extra float64) {
 	const (
-		// A node keeps work up to this share of what it has, and spreads what is more.
-		comfort = 0.6
+		// A node keeps work up to this share of what it has, and spreads what is more. Spreading
+		// costs CPU, so a lower share would make a load that fits one node seem to need two.
+		comfort = 0.75
 		// A wave takes about this long when all are busy, and at most twice as long.
 		waveTime = 150 * batch.Millisecond
 	)
