@@ -126,7 +126,7 @@ func runElastic(ctx context.Context, o Options) error {
 		return err
 	}
 	unit := int(part.Seconds())
-	s := elasticSummary{Experiment: "elastic", Stages: []loadStage{{1, unit}, {4, 3 * unit}, {16, 5 * unit / 2}, {1, 15 * unit / 2}}}
+	s := elasticSummary{Experiment: "elastic", Stages: []loadStage{{1, unit}, {4, 3 * unit}, {24, 5 * unit / 2}, {1, 15 * unit / 2}}}
 	if err := withCluster(ctx, s.calibrate); err != nil {
 		return err
 	}

@@ -39,8 +39,8 @@ func List() []Experiment {
 		{"scalability", "stability and gossip at up to 1,000 simulated sites, and the time of a round", true, runScalability},
 		{"accuracy", "SIC against the error of six queries' results, on four kinds of data", false, runAccuracy},
 		{"margins", "the bias of estimates, and how often MARGIN holds the true value", false, runMargins},
-		{"elastic", "SIC and nodes while a real site grows under four and sixteen times its load, and shrinks again (3 minutes)", false, runElastic},
-		{"ds2", "the steps to the least parallelism that keeps up, on Nexmark and word count, real and simulated (6 minutes)", false, runDS2},
+		{"elastic", "SIC and nodes while a real site grows under 4 and 24 times its load, and shrinks again (3 minutes)", false, runElastic},
+		{"ds2", "the steps to the least parallelism that keeps up, on Nexmark and word count, real and simulated (5 minutes)", false, runDS2},
 		{"autoscale", "rows shed and node-hours under each scaling policy, on recorded arrival rates, simulated", false, runAutoscale},
 	}
 }
