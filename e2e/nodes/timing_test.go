@@ -3,11 +3,14 @@
 package nodes
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/weir-stream/weir/internal/client"
 )
 
 var (
@@ -136,9 +139,16 @@ func TestTimeToResumeWithLargeState(t *testing.T) {
 			events.advance(totals)
 			time.Sleep(5 * time.Second) // for a new replica to load
 			oslo.settle()
-			saved := oslo.query("totals").Checkpoint
+			var saved *client.Checkpoint
+			await(t, func() error {
+				// It has none while it moves to a node that was added.
+				if saved = oslo.query("totals").Checkpoint; saved == nil || saved.Count == 0 {
+					return errors.New("the query has no checkpoint")
+				}
+				return nil
+			})
 			took := timeFailover(oslo, victim, death, []*poster{events}, []*tail{totals})
-			t.Logf("%v (leader: %t), of which %d ms loaded %d MB of state", took, leads, oslo.query("totals").Checkpoint.RestoreMS, saved.StateBytes/1e6)
+			t.Logf("%v (leader: %t), with %d MB of state", took, leads, saved.StateBytes/1e6)
 		}
 	})
 }
