@@ -8,10 +8,11 @@ import (
 	"testing"
 
 	"github.com/weir-stream/weir/internal/shard"
+	"github.com/weir-stream/weir/internal/testenv"
 )
 
 func TestCatalogOnAFullDisk(t *testing.T) {
-	disk := smallDisk(t)
+	disk := testenv.SmallDisk(t, smallDiskBytes)
 	if disk == "" {
 		return
 	}

@@ -2,12 +2,9 @@ package storage
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -15,27 +12,7 @@ import (
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
-// smallDisk runs the test again with a file system of 256 MB to itself. It returns that in the child, and "" in the parent.
-func smallDisk(t *testing.T) string {
-	const variable = "WEIR_TEST_DISK"
-	if dir := os.Getenv(variable); dir != "" {
-		return dir
-	}
-	dir, arguments := t.TempDir(), []string{"--mount"}
-	if os.Geteuid() != 0 {
-		arguments = append(arguments, "--map-root-user")
-	}
-	arguments = append(arguments, "sh", "-c", `mount -t tmpfs -o size=256000000 tmpfs "$0" && exec "$@"`, dir)
-	if output, err := exec.Command("unshare", append(arguments, "true")...).CombinedOutput(); err != nil {
-		testenv.Absent(t, fmt.Sprintf("cannot mount a tmpfs with unshare: %v: %s", err, output))
-	}
-	child := exec.CommandContext(t.Context(), "unshare", append(arguments, os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")...)
-	child.Env = append(os.Environ(), variable+"="+dir)
-	if output, err := child.CombinedOutput(); err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()) {
-		t.Errorf("it did not pass on a small disk (%v): %s", err, output)
-	}
-	return ""
-}
+const smallDiskBytes = 256_000_000
 
 // hog fills a disk to the last byte, and returns how to undo that.
 func hog(t *testing.T, disk string) (undo func()) {
@@ -51,7 +28,7 @@ func hog(t *testing.T, disk string) (undo func()) {
 }
 
 func TestOwnDataFillsTheDisk(t *testing.T) {
-	disk := smallDisk(t)
+	disk := testenv.SmallDisk(t, smallDiskBytes)
 	if disk == "" {
 		return
 	}
@@ -74,7 +51,7 @@ func TestOwnDataFillsTheDisk(t *testing.T) {
 }
 
 func TestAnotherProgramFillsTheDisk(t *testing.T) {
-	disk := smallDisk(t)
+	disk := testenv.SmallDisk(t, smallDiskBytes)
 	if disk == "" {
 		return
 	}
@@ -154,7 +131,7 @@ func used(t testing.TB, dir string) (total int64) {
 }
 
 func TestSpaceComesBack(t *testing.T) {
-	disk := smallDisk(t)
+	disk := testenv.SmallDisk(t, smallDiskBytes)
 	if disk == "" {
 		return
 	}

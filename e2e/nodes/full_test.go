@@ -16,29 +16,13 @@ import (
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
-// smallDisk runs the test again with a file system of 200 MB to itself. It returns that in the child, and "" in the parent.
+// smallDisk is testenv.SmallDisk of 200 MB, beside the other tests and with the binary built.
 func smallDisk(t *testing.T) string {
-	const variable = "WEIR_TEST_DISK"
-	if dir := os.Getenv(variable); dir != "" {
-		return dir
+	if !testenv.OnSmallDisk() {
+		t.Parallel()
+		testenv.Binary(t)
 	}
-	t.Parallel()
-	dir, arguments := t.TempDir(), []string{"--mount"}
-	if os.Geteuid() != 0 {
-		arguments = append(arguments, "--map-root-user")
-	}
-	arguments = append(arguments, "sh", "-c", `mount -t tmpfs -o size=200000000 tmpfs "$0" && exec "$@"`, dir)
-	if output, err := exec.Command("unshare", append(arguments, "true")...).CombinedOutput(); err != nil {
-		testenv.Absent(t, fmt.Sprintf("cannot mount a tmpfs with unshare: %v: %s", err, output))
-	}
-	testenv.Binary(t)
-	child := exec.CommandContext(t.Context(), "unshare", append(arguments, os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")...)
-	child.Env = append(os.Environ(), variable+"="+dir)
-	output, err := child.CombinedOutput()
-	if t.Logf("%s", output); err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()) {
-		t.Errorf("it did not pass on a small disk (%v)", err)
-	}
-	return ""
+	return testenv.SmallDisk(t, 200_000_000)
 }
 
 // moveTo restarts a node with its data folder on another disk.
