@@ -14,7 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/weir-stream/weir/internal/client"
-	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
@@ -151,11 +151,7 @@ func TestTopOutlivesItsNodeAndRestoresTheScreen(t *testing.T) {
 
 func TestTopPrintsOneFrameIntoAPipe(t *testing.T) {
 	binary := testenv.Binary(t)
-	sites, err := cluster.New(binary)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = sites.Close() }()
+	sites := clustertest.NewOf(t, binary)
 	node, err := sites.Add(t.Context(), "oslo")
 	if err != nil {
 		t.Fatal(err)

@@ -19,6 +19,8 @@ import (
 
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
+	"github.com/weir-stream/weir/internal/testenv"
 )
 
 func sure[T any](value T, err error) func(*testing.T) T {
@@ -48,7 +50,7 @@ func postNumbers(t *testing.T, n *cluster.Node, table string, numbers ...int) {
 // resultsFrom waits for count results, and returns them as CSV without their _sic and _seq.
 func resultsFrom(t *testing.T, n *cluster.Node, query string, from, count int) (rows []string) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
 	defer cancel()
 	lines := &firstLines{count: count, enough: cancel}
 	if count > 0 {
@@ -90,7 +92,7 @@ func wantResults(t *testing.T, n *cluster.Node, query string, want ...string) {
 
 func wantWarning(t *testing.T, n *cluster.Node, query, words string) {
 	t.Helper()
-	eventually(t, query+" warned that "+words, func() bool { return strings.Contains(strings.Join(status(t, n, query).Warnings, "\n"), words) })
+	testenv.Eventually(t, query+" warned that "+words, func() bool { return strings.Contains(strings.Join(status(t, n, query).Warnings, "\n"), words) })
 }
 
 func saveSite(t *testing.T, n *cluster.Node) (path string) {
@@ -121,7 +123,7 @@ func wantSink(t *testing.T, n *cluster.Node, name string, want ...string) {
 			t.Logf("%s holds %q", name, text)
 		}
 	}()
-	eventually(t, fmt.Sprintf("%s held %q", name, want), func() bool {
+	testenv.Eventually(t, fmt.Sprintf("%s held %q", name, want), func() bool {
 		text, _ = os.ReadFile(filepath.Join(n.Files, name))
 		if unpacked, err := gzip.NewReader(bytes.NewReader(text)); err == nil {
 			text, _ = io.ReadAll(unpacked)
@@ -143,11 +145,11 @@ func guestsOf(t *testing.T, host *cluster.Node, site string) client.Guests {
 func TestARestoredSiteGoesOnAndSaysWhatIsGone(t *testing.T) {
 	t.Parallel()
 	const exact = " WITH (shedding = 'off', checkpoint = '100ms') AS "
-	sites := newCluster(t)
-	a, b := addSite(t, sites, "a"), addSite(t, sites, "b")
-	deploy(t, b, `CREATE TABLE kept (n BIGINT) WITH (connector = 'http', share = 'all');
+	sites := clustertest.New(t)
+	a, b := clustertest.AddSite(t, sites, "a"), clustertest.AddSite(t, sites, "b")
+	clustertest.Deploy(t, b, `CREATE TABLE kept (n BIGINT) WITH (connector = 'http', share = 'all');
 		CREATE TABLE brief (n BIGINT) WITH (connector = 'http', share = 'all', retention = '0s')`)
-	deploy(t, a, `CREATE TABLE mine (n BIGINT) WITH (connector = 'http', share = 'all');
+	clustertest.Deploy(t, a, `CREATE TABLE mine (n BIGINT) WITH (connector = 'http', share = 'all');
 		CREATE TABLE plain (n BIGINT) WITH (path = 'out.csv');
 		CREATE TABLE packed (n BIGINT) WITH (path = 'out.csv.gz');
 		CREATE QUERY total`+exact+`SELECT SUM(n) FROM mine;
@@ -155,7 +157,7 @@ func TestARestoredSiteGoesOnAndSaysWhatIsGone(t *testing.T) {
 		CREATE QUERY to_packed`+exact+`INSERT INTO packed SELECT n FROM mine;
 		CREATE QUERY of_kept`+exact+`SELECT n FROM b.kept;
 		CREATE QUERY of_brief`+exact+`SELECT n FROM b.brief`)
-	deploy(t, b, `CREATE QUERY of_a`+exact+`SELECT n FROM a.mine`)
+	clustertest.Deploy(t, b, `CREATE QUERY of_a`+exact+`SELECT n FROM a.mine`)
 	postAll := func(home *cluster.Node, number int) {
 		postNumbers(t, home, "mine", number)
 		postNumbers(t, b, "kept", number)
@@ -168,7 +170,7 @@ func TestARestoredSiteGoesOnAndSaysWhatIsGone(t *testing.T) {
 	path := saveSite(t, a)
 
 	postAll(a, 20)
-	deploy(t, a, `CREATE QUERY later AS SELECT n FROM b.kept`)
+	clustertest.Deploy(t, a, `CREATE QUERY later AS SELECT n FROM b.kept`)
 	wantResults(t, b, "of_a", "1", "20")
 	wantResults(t, a, "of_brief", "1", "20")
 	wantSink(t, a, "out.csv", "n\n1\n20\n")
@@ -181,11 +183,11 @@ func TestARestoredSiteGoesOnAndSaysWhatIsGone(t *testing.T) {
 	again := restoreSite(t, sites, "a", path)
 	again.Files = a.Files
 	noError(t, again.Start(t.Context()))
-	eventually(t, "b gave up the query that came after the backup", func() bool {
+	testenv.Eventually(t, "b gave up the query that came after the backup", func() bool {
 		guests := guestsOf(t, b, "a")
 		return guests.Fragments == 2 && guests.CutOff == 0
 	})
-	eventually(t, "the row that b may have trimmed was read or counted, with no other to follow it", func() bool {
+	testenv.Eventually(t, "the row that b may have trimmed was read or counted, with no other to follow it", func() bool {
 		return status(t, again, "of_brief").Sources[0].Offered == 2
 	})
 	postAll(again, 300)
@@ -223,19 +225,19 @@ func generationOf(t *testing.T, n *cluster.Node, query string) string {
 
 func TestABackupThroughAWorkerTakesThePlaceOfNodesThatStillRun(t *testing.T) {
 	t.Parallel()
-	sites := newCluster(t)
-	a, b := addSite(t, sites, "a"), addSite(t, sites, "b")
+	sites := clustertest.New(t)
+	a, b := clustertest.AddSite(t, sites, "a"), clustertest.AddSite(t, sites, "b")
 	for range 2 {
 		voter := sure(sites.AddNode(t.Context(), a))(t)
-		eventually(t, "the node had a vote", func() bool { return sure(voter.Self(t.Context()))(t).Role != "worker" })
+		testenv.Eventually(t, "the node had a vote", func() bool { return sure(voter.Self(t.Context()))(t).Role != "worker" })
 	}
 	worker := sure(sites.AddNode(t.Context(), a))(t)
 	write(t, worker.Files, "log.csv", "n\n7\n")
-	deploy(t, worker, `CREATE TABLE mine (n BIGINT) WITH (connector = 'http', share = 'all');
+	clustertest.Deploy(t, worker, `CREATE TABLE mine (n BIGINT) WITH (connector = 'http', share = 'all');
 		CREATE TABLE log (n BIGINT) WITH (path = 'log.csv', follow = 'true');
 		CREATE QUERY logged AS SELECT n FROM log;
 		CREATE QUERY total WITH (shedding = 'off', replicas = 2) AS SELECT SUM(n) FROM mine`)
-	deploy(t, b, `CREATE QUERY of_a WITH (shedding = 'off') AS SELECT n FROM a.mine`)
+	clustertest.Deploy(t, b, `CREATE QUERY of_a WITH (shedding = 'off') AS SELECT n FROM a.mine`)
 	sure(a.Post(t.Context(), "mine", "once", []byte(`{"n":1}`)))(t)
 	wantResults(t, a, "total", "1")
 	wantResults(t, a, "logged", "7")
@@ -251,7 +253,7 @@ func TestABackupThroughAWorkerTakesThePlaceOfNodesThatStillRun(t *testing.T) {
 	if nodes := sure(again.Nodes(t.Context()))(t); len(nodes) != 1 {
 		t.Errorf("the restored site has the nodes %+v", nodes)
 	}
-	eventually(t, "both sides told of the clash", func() bool {
+	testenv.Eventually(t, "both sides told of the clash", func() bool {
 		return strings.Contains(worker.Log(), "has been restored from a backup") && strings.Contains(b.Log(), "is turned away")
 	})
 	if !sure(again.Post(t.Context(), "mine", "once", []byte(`{"n":1}`)))(t).Duplicate {
@@ -266,24 +268,24 @@ func TestABackupThroughAWorkerTakesThePlaceOfNodesThatStillRun(t *testing.T) {
 
 func TestAnOldNodeThatStartsAgainDoesNotWinItsSiteBack(t *testing.T) {
 	t.Parallel()
-	sites := newCluster(t)
-	a, b := addSite(t, sites, "a"), addSite(t, sites, "b")
-	deploy(t, a, `CREATE TABLE mine (n BIGINT) WITH (connector = 'http', share = 'all')`)
-	deploy(t, b, `CREATE QUERY of_a WITH (shedding = 'off') AS SELECT n FROM a.mine`)
+	sites := clustertest.New(t)
+	a, b := clustertest.AddSite(t, sites, "a"), clustertest.AddSite(t, sites, "b")
+	clustertest.Deploy(t, a, `CREATE TABLE mine (n BIGINT) WITH (connector = 'http', share = 'all')`)
+	clustertest.Deploy(t, b, `CREATE QUERY of_a WITH (shedding = 'off') AS SELECT n FROM a.mine`)
 	again := restoreSite(t, sites, "a", saveSite(t, a))
 	a.Kill()
 	startAnywhere(t, again)
 	postNumbers(t, again, "mine", 1)
 	wantResults(t, b, "of_a", "1")
 	restart(t, a)
-	eventually(t, "the old node was told", func() bool { return strings.Contains(a.Log(), "has been restored from a backup") })
+	testenv.Eventually(t, "the old node was told", func() bool { return strings.Contains(a.Log(), "has been restored from a backup") })
 	postNumbers(t, again, "mine", 2)
 	wantResults(t, b, "of_a", "1", "2")
 }
 
 func TestBackupAndRestoreHarmNothingWhenTheyRefuse(t *testing.T) {
 	t.Parallel()
-	a, dir := addSite(t, newCluster(t), "a"), t.TempDir()
+	a, dir := clustertest.AddSite(t, clustertest.New(t), "a"), t.TempDir()
 	for range 2 {
 		if o := weir(t, dir, "backup", "good", "--api", a.API); o.status != 0 || o.stdout != "" || !strings.Contains(o.stderr, "key") {
 			t.Fatalf("%+v", o)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/txtar"
 
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
@@ -95,7 +96,7 @@ func TestSQLReferenceExamples(t *testing.T) {
 	for _, block := range regexp.MustCompile("(?ms)^```(\\w*) ?([^\n]*)\n(.*?)^```").FindAllStringSubmatch(string(page), -1) {
 		switch language, name, text := block[1], block[2], block[3]; {
 		case language == "sql" && name == "deployed":
-			deploy(t, addSite(t, newCluster(t), "a"), text)
+			clustertest.Deploy(t, clustertest.AddSite(t, clustertest.New(t), "a"), text)
 		case language == "sql":
 			printed = succeed(t, dir, "run", "--format", "csv", "--duration", "5s", "-e", text)
 		case name == "result":

@@ -30,7 +30,7 @@ func TestDemoShowsBothPoliciesAndStopsOnInterrupt(t *testing.T) {
 	if err := demo.Start(); err != nil {
 		t.Fatal(err)
 	}
-	eventually(t, "the demo showed results under both policies", func() bool {
+	testenv.Eventually(t, "the demo showed results under both policies", func() bool {
 		output.mu.Lock()
 		defer output.mu.Unlock()
 		text := string(output.text)

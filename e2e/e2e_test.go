@@ -11,18 +11,15 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
-
-// patience only ends a test that is already failing, so it is generous.
-const patience = 60 * time.Second
 
 type outcome struct {
 	stdout, stderr string
@@ -32,7 +29,7 @@ type outcome struct {
 func command(t *testing.T, dir string, args ...string) *exec.Cmd {
 	t.Helper()
 	binary := testenv.Binary(t)
-	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*testenv.Patience)
 	t.Cleanup(cancel)
 	c := exec.CommandContext(ctx, binary, args...)
 	c.Dir = dir
@@ -70,56 +67,10 @@ func write(t *testing.T, dir, name, text string) {
 	}
 }
 
-func newCluster(t *testing.T) *cluster.Cluster {
-	t.Helper()
-	c, err := cluster.New(testenv.Binary(t))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		for _, n := range c.Nodes {
-			if t.Failed() || strings.Contains(n.Log(), "goroutine ") {
-				t.Errorf("log of %s:\n%s", n.Site, n.Log())
-			}
-		}
-		if err := c.Close(); err != nil {
-			t.Error(err)
-		}
-	})
-	return c
-}
-
-func addSite(t *testing.T, c *cluster.Cluster, site string, flags ...string) *cluster.Node {
-	t.Helper()
-	n, err := c.Add(t.Context(), site, flags...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return n
-}
-
 func threeSites(t *testing.T) (a, b, c *cluster.Node) {
 	t.Helper()
-	sites := newCluster(t)
-	return addSite(t, sites, "a"), addSite(t, sites, "b"), addSite(t, sites, "c")
-}
-
-func deploy(t *testing.T, n *cluster.Node, sql string) client.Deployment {
-	t.Helper()
-	deployment, err := n.Deploy(t.Context(), sql)
-	if err != nil {
-		t.Fatalf("deploying at %s: %v", n.Site, err)
-	}
-	return deployment
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("it never came about that %s", what)
-		}
-	}
+	sites := clustertest.New(t)
+	return clustertest.AddSite(t, sites, "a"), clustertest.AddSite(t, sites, "b"), clustertest.AddSite(t, sites, "c")
 }
 
 func status(t *testing.T, n *cluster.Node, name string) client.Query {
@@ -182,7 +133,7 @@ func (s *stream) next(what string, matches func(row) bool) row {
 			s.t.Logf("rows: %+v", s.rows())
 		}
 	}()
-	eventually(s.t, what, func() bool {
+	testenv.Eventually(s.t, what, func() bool {
 		rows := s.rows()[seen:]
 		i := slices.IndexFunc(rows, matches)
 		if i >= 0 {
@@ -196,7 +147,7 @@ func (s *stream) next(what string, matches func(row) bool) row {
 // atLeast waits for n rows, and returns all that have come.
 func (s *stream) atLeast(n int) []row {
 	s.t.Helper()
-	eventually(s.t, "enough rows came", func() bool { return len(s.rows()) >= n })
+	testenv.Eventually(s.t, "enough rows came", func() bool { return len(s.rows()) >= n })
 	return s.rows()
 }
 

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 )
 
 func listen(t *testing.T) net.Listener {
@@ -21,8 +23,8 @@ func listen(t *testing.T) net.Listener {
 
 func TestMistakesGetOneSentence(t *testing.T) {
 	t.Parallel()
-	sites := newCluster(t)
-	running, stopped := addSite(t, sites, "running"), addSite(t, sites, "stopped")
+	sites := clustertest.New(t)
+	running, stopped := clustertest.AddSite(t, sites, "running"), clustertest.AddSite(t, sites, "stopped")
 	token := strings.TrimSpace(succeed(t, "", "invite", "--api", running.API))
 	stopped.Stop()
 	taken := listen(t).Addr().String()
@@ -63,7 +65,7 @@ func TestMistakesGetOneSentence(t *testing.T) {
 
 func TestWrongSQLGetsItsPlaceAndACaret(t *testing.T) {
 	t.Parallel()
-	a, dir := addSite(t, newCluster(t), "a"), t.TempDir()
+	a, dir := clustertest.AddSite(t, clustertest.New(t), "a"), t.TempDir()
 	write(t, dir, "app.sql", tickTable+"\nCREATE QUERY q AS SELECT vv FROM tick;\n")
 	for _, args := range [][]string{{"run", "app.sql"}, {"deploy", "app.sql", "--api", a.API}, {"explain", "app.sql", "--api", a.API}} {
 		o := weir(t, dir, args...)
@@ -77,7 +79,7 @@ func TestWrongSQLGetsItsPlaceAndACaret(t *testing.T) {
 
 func TestWebPagesCannotUseTheAPI(t *testing.T) {
 	t.Parallel()
-	a := addSite(t, newCluster(t), "a")
+	a := clustertest.AddSite(t, clustertest.New(t), "a")
 	for name, forge := range map[string]func(*http.Request){
 		"origin": func(r *http.Request) { r.Header.Set("Origin", "https://example.com") },
 		"host":   func(r *http.Request) { r.Host = "example.com" },

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 )
 
 // exactQueries use integers and quarters, whose sums do not depend on their order.
@@ -59,9 +60,9 @@ func TestThreeSitesEqualOneProcess(t *testing.T) {
 			a, b, c := threeSites(t)
 			for i, n := range []*cluster.Node{a, b, c} {
 				write(t, n.Files, "r.csv", files[i])
-				deploy(t, n, fmt.Sprintf(table, ", share = 'all'"+options))
+				clustertest.Deploy(t, n, fmt.Sprintf(table, ", share = 'all'"+options))
 			}
-			deploy(t, b, script.String())
+			clustertest.Deploy(t, b, script.String())
 			for name, sql := range exactQueries {
 				compareFinished(t, b, name, succeed(t, alone, "run", "-e", fmt.Sprintf(table, "")+sql))
 			}
@@ -98,9 +99,9 @@ func TestLiveLoadThatFitsIsWholeFromTheFirstWindow(t *testing.T) {
 	t.Parallel()
 	a, b, c := threeSites(t)
 	for _, n := range []*cluster.Node{a, b, c} {
-		deploy(t, n, tickTable)
+		clustertest.Deploy(t, n, tickTable)
 	}
-	deploy(t, a, countTicks)
+	clustertest.Deploy(t, a, countTicks)
 	for i, r := range follow(t, a, "ticks").atLeast(3) {
 		// A host that opens its cursor late loses the first window, and says so.
 		if i == 0 && len(r.Missing) > 0 && r.SIC < 1 {

@@ -19,7 +19,9 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/shard"
+	"github.com/weir-stream/weir/internal/testenv"
 	"github.com/weir-stream/weir/storage"
 )
 
@@ -81,7 +83,7 @@ func eachFixture(t *testing.T, test func(t *testing.T, path string)) {
 // unpackFixture returns the sites, not yet started, and when they were written.
 func unpackFixture(t *testing.T, path string) (a, b *cluster.Node, written time.Time) {
 	t.Helper()
-	sites := newCluster(t)
+	sites := clustertest.New(t)
 	a, b = sure(sites.Unstarted("a"))(t), sure(sites.Unstarted("b"))(t)
 	file := sure(os.Open(path + ".tar.gz"))(t)
 	defer func() { noError(t, file.Close()) }()
@@ -185,7 +187,7 @@ func goOnFromFixture(t *testing.T, a, b *cluster.Node, written time.Time) {
 			t.Errorf("%s warns %q", q.name, now.Warnings)
 		}
 	}
-	eventually(t, "the sink had each row once", func() bool {
+	testenv.Eventually(t, "the sink had each row once", func() bool {
 		text := string(sure(os.ReadFile(filepath.Join(a.Files, "sink.csv")))(t))
 		return strings.Join(sortedLines(text), "") == "a,1\na,14\nb,11\nb,2\nk,total\n"
 	})
@@ -232,7 +234,7 @@ func TestWhatANewerReleaseStoredIsRefused(t *testing.T) {
 			})
 		})
 		startAnywhere(t, a)
-		eventually(t, "the query failed", func() bool { return status(t, a, "running").State == "failed" })
+		testenv.Eventually(t, "the query failed", func() bool { return status(t, a, "running").State == "failed" })
 		if reason := status(t, a, "running").Reason; !strings.Contains(reason, "checkpoint") || !strings.Contains(reason, "newer weir: upgrade") {
 			t.Error(reason)
 		}

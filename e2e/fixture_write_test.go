@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/shard"
 	"github.com/weir-stream/weir/internal/wire"
 	"github.com/weir-stream/weir/storage"
@@ -54,7 +55,7 @@ func TestWriteFixture(t *testing.T) {
 		}
 		script += fmt.Sprintf("CREATE QUERY %s WITH (%s, checkpoint = '%s') AS %s;", q.name, lasting, interval, q.sql)
 	}
-	deploy(t, a, script)
+	clustertest.Deploy(t, a, script)
 	letSettle()
 	var thousand []int
 	for n := range 1000 {
@@ -92,10 +93,10 @@ func TestWriteFixture(t *testing.T) {
 // They are restored ones, since only their records list no address.
 func sitesWithoutAddresses(t *testing.T) (a, b *cluster.Node) {
 	t.Helper()
-	sites := newCluster(t)
-	a, b = addSite(t, sites, "a"), addSite(t, sites, "b")
-	deploy(t, a, `CREATE TABLE shared (n BIGINT) WITH (connector = 'http', share = 'b', retention = '2000000h')`)
-	deploy(t, b, `CREATE QUERY of_a WITH (`+lasting+`, checkpoint = '10ms') AS SELECT n FROM a.shared`)
+	sites := clustertest.New(t)
+	a, b = clustertest.AddSite(t, sites, "a"), clustertest.AddSite(t, sites, "b")
+	clustertest.Deploy(t, a, `CREATE TABLE shared (n BIGINT) WITH (connector = 'http', share = 'b', retention = '2000000h')`)
+	clustertest.Deploy(t, b, `CREATE QUERY of_a WITH (`+lasting+`, checkpoint = '10ms') AS SELECT n FROM a.shared`)
 	sure(a.Post(t.Context(), "shared", "once", []byte(`{"n":1}`)))(t)
 	letSettle()
 	savedB := saveSite(t, b)

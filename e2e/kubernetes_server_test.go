@@ -70,7 +70,7 @@ func startKube(t *testing.T) *kube {
 		"--bind-address", "127.0.0.1", "--advertise-address", "127.0.0.1", "--endpoint-reconciler-type", "none",
 		"--authorization-mode", "RBAC", "--token-auth-file", dir+"/users", "--service-account-issuer", "https://127.0.0.1:"+k.port,
 		"--service-account-key-file", dir+"/key", "--service-account-signing-key-file", dir+"/key")
-	eventually(t, "the API server is ready", func() bool {
+	testenv.Eventually(t, "the API server is ready", func() bool {
 		authority, _ := os.ReadFile(filepath.Join(dir, "apiserver.crt"))
 		roots := x509.NewCertPool()
 		roots.AppendCertsFromPEM(authority)

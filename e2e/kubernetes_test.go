@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/weir-stream/weir/internal/client"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
@@ -118,11 +119,11 @@ func TestKubernetesProviderOnARealAPIServer(t *testing.T) {
 		write(t, account, name, text)
 	}
 
-	sites := newCluster(t)
+	sites := clustertest.New(t)
 	sites.Env = []string{"KUBERNETES_SERVICE_HOST=127.0.0.1", "KUBERNETES_SERVICE_PORT=" + k.port}
 	flags := slices.DeleteFunc(kubeCall[statefulSet](k.kube, k.admin, http.MethodGet, statefulSets+"weir", "").args()[1:],
 		func(arg string) bool { return strings.Contains(arg, "=/") })
-	n := addSite(t, sites, "cluster", append(flags, "--kubernetes-account", account, "--scaling", "off", "--min-nodes", "4")...)
+	n := clustertest.AddSite(t, sites, "cluster", append(flags, "--kubernetes-account", account, "--scaling", "off", "--min-nodes", "4")...)
 	// settle waits for this many workers, of which the first is not gone.
 	settle := func(count int, gone string) []client.Worker {
 		t.Helper()

@@ -19,6 +19,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 	"github.com/weir-stream/weir/node"
 )
@@ -35,21 +36,21 @@ func timesOpen(n *cluster.Node, name string) (count int) {
 }
 
 func sinkThatNeverAnswers(t *testing.T) {
-	n := addSite(t, newCluster(t), "a", "--cpu", "0.5")
+	n := clustertest.AddSite(t, clustertest.New(t), "a", "--cpu", "0.5")
 	pipe := filepath.Join(n.Files, "pipe.jsonl")
 	testenv.Must(t, syscall.Mkfifo(pipe, 0o600))
 	const stuck = `CREATE OR REPLACE TABLE pipe (v BIGINT, pad VARCHAR) WITH (path = 'pipe.jsonl');
 		CREATE OR REPLACE QUERY stuck AS INSERT INTO pipe SELECT v, REPEAT(CAST(v AS VARCHAR), 20) FROM events;`
-	deploy(t, n, eventsTable)
+	clustertest.Deploy(t, n, eventsTable)
 	if _, err := n.Deploy(t.Context(), stuck); err == nil && !strings.Contains(status(t, n, "stuck").Reason, "nothing reads the pipe") {
 		t.Errorf("with no reader: %+v", status(t, n, "stuck"))
 	}
 	reader, err := os.OpenFile(pipe, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	testenv.Must(t, err)
 	defer func() { testenv.Must(t, reader.Close()) }()
-	deploy(t, n, stuck+`CREATE QUERY healthy AS SELECT window_end, COUNT(*) AS n `+eachSecond+` GROUP BY window_start, window_end;`)
+	clustertest.Deploy(t, n, stuck+`CREATE QUERY healthy AS SELECT window_end, COUNT(*) AS n `+eachSecond+` GROUP BY window_start, window_end;`)
 	healthy := follow(t, n, "healthy")
-	eventually(t, "the stuck query said so", func() bool { return strings.Contains(status(t, n, "stuck").Reason, "its sink is not taking results") })
+	testenv.Eventually(t, "the stuck query said so", func() bool { return strings.Contains(status(t, n, "stuck").Reason, "its sink is not taking results") })
 
 	resident := func() int64 {
 		self, err := n.Self(t.Context())
@@ -59,7 +60,7 @@ func sinkThatNeverAnswers(t *testing.T) {
 	// Five windows of the stuck query's results are over 100 MB.
 	const windows, allowed = 5, 40 << 20
 	before, seen := resident(), len(healthy.rows())
-	eventually(t, "the other query had whole windows in a row", func() bool {
+	testenv.Eventually(t, "the other query had whole windows in a row", func() bool {
 		rows := healthy.rows()[seen:]
 		return len(rows) >= windows && !slices.ContainsFunc(rows[len(rows)-windows:], func(r row) bool { return !whole(eventRate)(r) })
 	})
@@ -79,7 +80,7 @@ func sinkThatNeverAnswers(t *testing.T) {
 
 func thousandsOfRules(t *testing.T) {
 	const rules = 4000
-	n := addSite(t, newCluster(t), "a", "--cpu", "0.5")
+	n := clustertest.AddSite(t, clustertest.New(t), "a", "--cpu", "0.5")
 	write(t, n.Files, "log.jsonl", "")
 	var script, rows strings.Builder
 	script.WriteString(`CREATE TABLE log (n BIGINT) WITH (path = 'log.jsonl', follow = 'true');`)
@@ -87,7 +88,7 @@ func thousandsOfRules(t *testing.T) {
 		fmt.Fprintf(&script, "CREATE QUERY rule%d WITH (max_lag = '10m') AS SELECT n FROM log WHERE n = %[1]d;\n", i)
 		fmt.Fprintf(&rows, "{\"n\": %d}\n", i)
 	}
-	deploy(t, n, script.String())
+	clustertest.Deploy(t, n, script.String())
 	appendTo(t, filepath.Join(n.Files, "log.jsonl"), rows.String())
 
 	for _, i := range []int{0, rules / 2, rules - 1} {
@@ -97,7 +98,7 @@ func thousandsOfRules(t *testing.T) {
 	}
 	// A cost shows for ten seconds, which on a slow machine need not be the same ten for all.
 	costed := map[string]bool{}
-	eventually(t, "every rule saw every row, and showed its cost", func() bool {
+	testenv.Eventually(t, "every rule saw every row, and showed its cost", func() bool {
 		queries, err := n.Queries(t.Context())
 		testenv.Must(t, err)
 		for _, q := range queries {
@@ -140,7 +141,7 @@ func churnLeavesNothing(t *testing.T) {
 	defer func() { testenv.Must(t, running.Close()) }()
 	n := &cluster.Node{Client: client.New(running.APIAddress()), Site: "a", API: running.APIAddress()}
 	write(t, files, "log.jsonl", "")
-	deploy(t, n, tickTable+countTicks+`CREATE TABLE log (n BIGINT) WITH (path = 'log.jsonl', follow = 'true');
+	clustertest.Deploy(t, n, tickTable+countTicks+`CREATE TABLE log (n BIGINT) WITH (path = 'log.jsonl', follow = 'true');
 		CREATE QUERY lines WITH (max_lag = '10m') AS SELECT n FROM log;`)
 
 	var malformed int64
@@ -151,14 +152,14 @@ func churnLeavesNothing(t *testing.T) {
 	}{
 		{"creating and dropping a query", 1000, func(i int) {
 			name := fmt.Sprint("brief", i)
-			deploy(t, n, strings.Replace(countTicks, "ticks", name, 1))
+			clustertest.Deploy(t, n, strings.Replace(countTicks, "ticks", name, 1))
 			testenv.Must(t, n.Drop(t.Context(), name))
 		}},
 		{"reconnecting", 1000, func(int) { connectAndLeave(t, "http://"+n.API+"/v1/queries/ticks/results") }},
 		{"100,000 malformed rows", 10, func(i int) {
 			appendTo(t, filepath.Join(files, "log.jsonl"), strings.Repeat(fmt.Sprintf("{\"n\": oops %d\n", i), 100_000))
 			malformed += 100_000
-			eventually(t, "the malformed rows were counted", func() bool { return status(t, n, "lines").Sources[0].Malformed == malformed })
+			testenv.Eventually(t, "the malformed rows were counted", func() bool { return status(t, n, "lines").Sources[0].Malformed == malformed })
 		}},
 	} {
 		const spareGoroutines, spareHeap, spareLog = 10, 2 << 20, 16 << 10
@@ -167,7 +168,7 @@ func churnLeavesNothing(t *testing.T) {
 		for i := range churn.times {
 			churn.once(i)
 		}
-		eventually(t, "the goroutines ended after "+churn.what, func() bool { return runtime.NumGoroutine() <= goroutines+spareGoroutines })
+		testenv.Eventually(t, "the goroutines ended after "+churn.what, func() bool { return runtime.NumGoroutine() <= goroutines+spareGoroutines })
 		heap, log = liveHeap()-heap, logged.Load()-log
 		if t.Logf("%s, %d times, added %d bytes of heap and %d of log", churn.what, churn.times, heap, log); heap > spareHeap || log > spareLog {
 			t.Error("that is too much")

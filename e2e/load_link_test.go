@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
@@ -91,14 +92,14 @@ func throttledLink(t *testing.T) {
 		}
 	}
 	shell(loopbackUp)
-	sites := newCluster(t)
-	a, b := addSite(t, sites, "a", "--listen", "127.0.0.2:0"), addSite(t, sites, "b", "--listen", "127.0.0.3:0")
+	sites := clustertest.New(t)
+	a, b := clustertest.AddSite(t, sites, "a", "--listen", "127.0.0.2:0"), clustertest.AddSite(t, sites, "b", "--listen", "127.0.0.3:0")
 
 	// The rows come to about four times what the link will carry.
 	const rate, maxLag = 5000, 2 * time.Second
 	columns := strings.Fields("c0 c1 c2 c3 c4 c5 c6 c7 c8 c9 c10 c11")
-	deploy(t, b, fmt.Sprintf(`CREATE TABLE wide (%s DOUBLE) WITH (connector = 'generator', rate = %d, share = 'all');`, strings.Join(columns, " DOUBLE, "), rate))
-	deploy(t, a, fmt.Sprintf(`CREATE QUERY raw AS SELECT _time AS window_end, %s FROM b.wide;`, strings.Join(columns, ", ")))
+	clustertest.Deploy(t, b, fmt.Sprintf(`CREATE TABLE wide (%s DOUBLE) WITH (connector = 'generator', rate = %d, share = 'all');`, strings.Join(columns, " DOUBLE, "), rate))
+	clustertest.Deploy(t, a, fmt.Sprintf(`CREATE QUERY raw AS SELECT _time AS window_end, %s FROM b.wide;`, strings.Join(columns, ", ")))
 	results := &tallies{seconds: map[int64]tally{}}
 	go func() { _ = a.Tail(t.Context(), "raw", url.Values{}, results) }() // Missing rows fail the test.
 	defer func() {
@@ -107,11 +108,11 @@ func throttledLink(t *testing.T) {
 		t.Logf("by the second: %v", results.seconds)
 	}()
 	allCome := func() bool { last := results.last(1); return last.rows == rate && last.represented == rate }
-	eventually(t, "all rows came", allCome)
+	testenv.Eventually(t, "all rows came", allCome)
 
 	// Rows that were queued and not shed would fall further behind each second.
 	shell(throttle)
-	eventually(t, "a part of the rows came on time, with a _sic that accounts for the rest", func() bool {
+	testenv.Eventually(t, "a part of the rows came on time, with a _sic that accounts for the rest", func() bool {
 		last := results.last(4)
 		return last.rows < rate/2 && last.delay <= maxLag && math.Abs(last.represented/rate-1) < 0.1
 	})
@@ -120,5 +121,5 @@ func throttledLink(t *testing.T) {
 	}
 
 	shell(unthrottle)
-	eventually(t, "all rows came again", allCome)
+	testenv.Eventually(t, "all rows came again", allCome)
 }

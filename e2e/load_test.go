@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
+	"github.com/weir-stream/weir/internal/testenv"
 )
 
 // TestUnderLoad runs all its cases at once, whatever -parallel is, since they mostly wait for windows.
@@ -72,8 +74,8 @@ func (s *stream) between(from, to time.Time) []row {
 func near(got, want, tolerance float64) bool { return math.Abs(got/want-1) <= tolerance }
 
 func weightsAndExactQueries(t *testing.T) {
-	n := addSite(t, newCluster(t), "a", "--cpu", "0.1")
-	deploy(t, n, eventsTable+costly("w1", "weight = 1")+costly("w2", "weight = 2")+costly("w4", "weight = 4")+`
+	n := clustertest.AddSite(t, clustertest.New(t), "a", "--cpu", "0.1")
+	clustertest.Deploy(t, n, eventsTable+costly("w1", "weight = 1")+costly("w2", "weight = 2")+costly("w4", "weight = 4")+`
 		CREATE QUERY exact WITH (shedding = 'off') AS SELECT window_end, COUNT(*) AS n, COUNT_KEPT(*) AS kept, MARGIN(COUNT(*)) AS margin
 		`+eachSecond+` GROUP BY window_start, window_end;
 
@@ -95,7 +97,7 @@ func weightsAndExactQueries(t *testing.T) {
 	weighted, halves := []*stream{follow(t, n, "w1"), follow(t, n, "w2"), follow(t, n, "w4")}, follow(t, n, "halves")
 
 	const windows = 4
-	eventually(t, "SIC was in the ratio of the weights, and each of two alternating keys kept half", func() bool {
+	testenv.Eventually(t, "SIC was in the ratio of the weights, and each of two alternating keys kept half", func() bool {
 		rows := weighted[0].rows()
 		if len(rows) <= windows {
 			return false
@@ -137,17 +139,17 @@ func offeredAndKept(t *testing.T, n *cluster.Node, query string) (offered, kept 
 }
 
 func starvedQueries(t *testing.T) {
-	n := addSite(t, newCluster(t), "a", "--cpu", "0.03", "--floor", "0")
-	deploy(t, n, eventsTable+costly("greedy", "min_sic = 0.9, weight = 1000000")+tickTable+`
+	n := clustertest.AddSite(t, clustertest.New(t), "a", "--cpu", "0.03", "--floor", "0")
+	clustertest.Deploy(t, n, eventsTable+costly("greedy", "min_sic = 0.9, weight = 1000000")+tickTable+`
 		CREATE QUERY starved WITH (weight = 0.001) AS SELECT window_end, COUNT(*) AS n, COUNT_KEPT(*) AS kept, MARGIN(COUNT(*)) AS margin,
 		AVG(v) AS mean FROM TUMBLE(tick, _time, INTERVAL '1' SECOND) GROUP BY window_start, window_end;`)
 	results := follow(t, n, "starved")
-	eventually(t, "the query said that it lacks its min_sic", func() bool {
+	testenv.Eventually(t, "the query said that it lacks its min_sic", func() bool {
 		return strings.Contains(status(t, n, "greedy").Reason, "min_sic of 0.9 cannot be met")
 	})
 
 	var offeredThen, keptThen int64
-	eventually(t, "all rows of a window were shed", func() bool {
+	testenv.Eventually(t, "all rows of a window were shed", func() bool {
 		offered, kept := offeredAndKept(t, n, "starved")
 		if kept != keptThen {
 			offeredThen, keptThen = offered, kept

@@ -17,6 +17,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
@@ -28,7 +29,7 @@ func awaitScaling(t *testing.T, n *cluster.Node, what string, holds func(client.
 			t.Logf("scaling: %+v", s)
 		}
 	}()
-	eventually(t, what, func() bool {
+	testenv.Eventually(t, what, func() bool {
 		var err error
 		s, err = n.Scaling(t.Context())
 		held = err == nil && holds(s)
@@ -97,9 +98,9 @@ func TestLocalWorkersComeAndGoWithoutLoss(t *testing.T) {
 	spans := &spanSink{}
 	collector := httptest.NewServer(spans)
 	t.Cleanup(collector.Close)
-	sites := newCluster(t)
+	sites := clustertest.New(t)
 	sites.Env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL, "OTEL_BSP_SCHEDULE_DELAY=100"}
-	n := addSite(t, sites, "a", "--cpu", "0.5", "--provider", "local", "--scaling", "off", "--min-nodes", "2", "--spare-nodes", "1", "--max-nodes", "4")
+	n := clustertest.AddSite(t, sites, "a", "--cpu", "0.5", "--provider", "local", "--scaling", "off", "--min-nodes", "2", "--spare-nodes", "1", "--max-nodes", "4")
 	dir := filepath.Join(n.Data, "workers")
 	first := awaitWorkers(t, n, "spare working")
 	running := processesIn(t, dir)
@@ -111,13 +112,13 @@ func TestLocalWorkersComeAndGoWithoutLoss(t *testing.T) {
 	if text := succeed(t, "", "scaling", "--api", n.API); !strings.Contains(text, "1 to 2 nodes") || !strings.Contains(text, first[1].Node) {
 		t.Errorf("weir scaling prints:\n%s", text)
 	}
-	eventually(t, "the decision is a span", func() bool {
+	testenv.Eventually(t, "the decision is a span", func() bool {
 		spans.mu.Lock()
 		defer spans.mu.Unlock()
 		return slices.ContainsFunc(spans.spans, func(s span) bool { return s.name == "scaling decision" })
 	})
 
-	deploy(t, n, `CREATE TABLE t (n BIGINT) WITH (connector = 'http'); CREATE QUERY q WITH (shedding = 'off') AS SELECT n FROM t`)
+	clustertest.Deploy(t, n, `CREATE TABLE t (n BIGINT) WITH (connector = 'http'); CREATE QUERY q WITH (shedding = 'off') AS SELECT n FROM t`)
 	results, posted := follow(t, n, "q"), 0
 	post := func() {
 		t.Helper()
@@ -135,13 +136,13 @@ func TestLocalWorkersComeAndGoWithoutLoss(t *testing.T) {
 	}
 	killAllIn(t, dir)
 	post()
-	deploy(t, n, tickTable)
+	clustertest.Deploy(t, n, tickTable)
 	second := awaitWorkers(t, n, "spare working", first...)
 	awaitEvent(t, n, client.Failed, "signal: killed")
 	post()
 
 	n.Kill()
-	eventually(t, "the workers end with their site", func() bool { return len(processesIn(t, dir)) == 0 })
+	testenv.Eventually(t, "the workers end with their site", func() bool { return len(processesIn(t, dir)) == 0 })
 	if err := n.Start(t.Context(), "--spare-nodes", "0"); err != nil {
 		t.Fatal(err)
 	}
@@ -167,18 +168,18 @@ func TestExecProviderRunsTheExample(t *testing.T) {
 	t.Parallel()
 	dir, example := t.TempDir(), filepath.Join(testenv.Root(t), "examples", "exec-provider")
 	t.Cleanup(func() { killAllIn(t, dir) })
-	sites := newCluster(t)
+	sites := clustertest.New(t)
 	sites.Env = []string{"WEIR=" + testenv.Binary(t), "WORKERS=" + dir, "EXAMPLE=" + example}
 	// The first start fails, and lets its token out.
 	const start = `if [ $WEIR_WORKER = a-worker-1 ]; then echo "no quota for $WEIR_JOIN" >&2; exit 3; fi; "$EXAMPLE/start.sh"`
-	n := addSite(t, sites, "a", "--cpu", "0.5", "--provider", "exec", "--provider-start", start, "--provider-stop", `"$EXAMPLE/stop.sh"`,
+	n := clustertest.AddSite(t, sites, "a", "--cpu", "0.5", "--provider", "exec", "--provider-start", start, "--provider-stop", `"$EXAMPLE/stop.sh"`,
 		"--scaling", "off", "--min-nodes", "2", "--spare-nodes", "1", "--max-nodes", "3")
 	awaitEvent(t, n, client.Failed, "(exit status 3): no quota for (token)")
 	workers := awaitWorkers(t, n, "spare working")
 
 	// Any node answers, and a deployment at a worker runs on the voter.
 	var address string
-	eventually(t, "a worker is ready", func() bool {
+	testenv.Eventually(t, "a worker is ready", func() bool {
 		log, _ := os.ReadFile(filepath.Join(dir, workers[0].Name, "log"))
 		_, address, _ = strings.Cut(string(log), "api=")
 		address, _, _ = strings.Cut(address, " ")
@@ -208,9 +209,9 @@ func TestExecProviderRunsTheExample(t *testing.T) {
 func TestHangingCommandsAreKilledAndReported(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	sites := newCluster(t)
+	sites := clustertest.New(t)
 	sites.Env = []string{"DIR=" + dir}
-	n := addSite(t, sites, "a", "--provider", "exec", "--min-nodes", "2", "--max-nodes", "2", "--provider-timeout", "5s",
+	n := clustertest.AddSite(t, sites, "a", "--provider", "exec", "--min-nodes", "2", "--max-nodes", "2", "--provider-timeout", "5s",
 		"--provider-start", `echo waiting for a machine >&2; sleep 600`,
 		"--provider-stop", `test -e "$DIR/mended" || { echo the cloud is down >&2; exit 1; }`)
 	awaitEvent(t, n, client.Failed, "the cloud is down")

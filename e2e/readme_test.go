@@ -41,7 +41,7 @@ func TestReadmeWalkthrough(t *testing.T) {
 	shell.Path, shell.Args = testenv.Program(t, "bash"), []string{"bash", "-c", script}
 	shell.Env = append(os.Environ(), "WEIR_API=", "TMPDIR="+t.TempDir())
 	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	shell.WaitDelay = patience / 10
+	shell.WaitDelay = testenv.Patience / 10
 	t.Cleanup(func() { _ = syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) })
 	o := finish(t, shell)
 	blocks := strings.Split(o.stdout, separator)

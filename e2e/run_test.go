@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
+	"github.com/weir-stream/weir/internal/testenv"
 )
 
 // runLive starts `weir run`, and stops it when the test ends.
@@ -126,11 +129,11 @@ func TestPipesSinksAndTimeZones(t *testing.T) {
 
 func TestAQueryThatOutgrowsItsMemoryFailsAlone(t *testing.T) {
 	t.Parallel()
-	a := addSite(t, newCluster(t), "a", "--memory", "128MB")
-	deploy(t, a, tickTable+countTicks+`
+	a := clustertest.AddSite(t, clustertest.New(t), "a", "--memory", "128MB")
+	clustertest.Deploy(t, a, tickTable+countTicks+`
 		CREATE TABLE ids (id BIGINT) WITH (connector = 'generator', rows = 1000000000, fields.id = 'sequence(0)');
 		CREATE QUERY greedy AS SELECT id, COUNT(*) FROM ids GROUP BY id`)
-	eventually(t, "the query failed", func() bool { return status(t, a, "greedy").State == "failed" })
+	testenv.Eventually(t, "the query failed", func() bool { return status(t, a, "greedy").State == "failed" })
 	if o := weir(t, "", "tail", "greedy", "--api", a.API); o.status != 1 || !strings.Contains(o.stderr, "memory limit") {
 		t.Errorf("%+v", o)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 	"github.com/weir-stream/weir/sic"
 )
@@ -30,10 +31,10 @@ const (
 func TestSiteGrowsShedsFairlyAndShrinks(t *testing.T) {
 	t.Parallel()
 	const cores, most = 0.1, 4
-	site := addSite(t, newCluster(t), "a", "--cpu", fmt.Sprint(cores), "--provider", "local", "--scaling", "ds2", "--max-nodes", fmt.Sprint(most))
-	fixed := addSite(t, newCluster(t), "a")
-	deploy(t, fixed, scaledTable+checksums)
-	deploy(t, site, scaledTable+checksums)
+	site := clustertest.AddSite(t, clustertest.New(t), "a", "--cpu", fmt.Sprint(cores), "--provider", "local", "--scaling", "ds2", "--max-nodes", fmt.Sprint(most))
+	fixed := clustertest.AddSite(t, clustertest.New(t), "a")
+	clustertest.Deploy(t, fixed, scaledTable+checksums)
+	clustertest.Deploy(t, site, scaledTable+checksums)
 	got, want := follow(t, site, "checksums"), follow(t, fixed, "checksums")
 
 	var names []string
@@ -44,7 +45,7 @@ func TestSiteGrowsShedsFairlyAndShrinks(t *testing.T) {
 			names = append(names, fmt.Sprint("q", len(names)))
 			script.WriteString(costly(names[len(names)-1], "weight = 1"))
 		}
-		deploy(t, site, script.String())
+		clustertest.Deploy(t, site, script.String())
 		for _, name := range names[len(streams):] {
 			streams = append(streams, follow(t, site, name))
 		}
@@ -54,11 +55,11 @@ func TestSiteGrowsShedsFairlyAndShrinks(t *testing.T) {
 	load(int(math.Ceil(1.6 * perNode)))
 	streams[0].next("rows were shed", func(r row) bool { return r.SIC < 1 })
 	awaitScaling(t, site, "the site grew", func(s client.Scaling) bool { return s.Figures != nil && s.Figures.Serving > 1 })
-	eventually(t, "all queries were whole again", func() bool { return slices.Min(latestSICs(streams)) == 1 })
+	testenv.Eventually(t, "all queries were whole again", func() bool { return slices.Min(latestSICs(streams)) == 1 })
 
 	load(int(math.Ceil(2 * most * perNode)))
 	awaitScaling(t, site, "the site was as large as it may be", func(s client.Scaling) bool { return s.Figures != nil && s.Figures.Serving == most })
-	eventually(t, "all queries shed alike", func() bool {
+	testenv.Eventually(t, "all queries shed alike", func() bool {
 		sics := latestSICs(streams)
 		return slices.Min(sics) > 0 && slices.Max(sics) < 0.9 && sic.Jain(sics) > 0.99
 	})
@@ -82,9 +83,9 @@ func coresOfCostly(t *testing.T, n *cluster.Node) float64 {
 	const rows = 50 * scaledRate
 	before, err := n.Self(t.Context())
 	testenv.Must(t, err)
-	deploy(t, n, fmt.Sprintf(`CREATE TABLE trial (v BIGINT) WITH (connector = 'generator', rows = %d, 'fields.v' = 'sequence(0)');`, rows)+
+	clustertest.Deploy(t, n, fmt.Sprintf(`CREATE TABLE trial (v BIGINT) WITH (connector = 'generator', rows = %d, 'fields.v' = 'sequence(0)');`, rows)+
 		strings.Replace(costly("trial_cost", "weight = 1"), "events", "trial", 1))
-	eventually(t, "the trial ended", func() bool { return status(t, n, "trial_cost").State == "finished" })
+	testenv.Eventually(t, "the trial ended", func() bool { return status(t, n, "trial_cost").State == "finished" })
 	after, err := n.Self(t.Context())
 	testenv.Must(t, err)
 	return (after.CPUSeconds - before.CPUSeconds) * scaledRate / rows

@@ -11,6 +11,8 @@ import (
 
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
+	"github.com/weir-stream/weir/internal/testenv"
 )
 
 const (
@@ -33,9 +35,9 @@ func tickingSites(t *testing.T) (a, b, c *cluster.Node, ticks *stream) {
 	t.Helper()
 	a, b, c = threeSites(t)
 	for _, n := range []*cluster.Node{a, b, c} {
-		deploy(t, n, tickTable)
+		clustertest.Deploy(t, n, tickTable)
 	}
-	deploy(t, a, countTicks)
+	clustertest.Deploy(t, a, countTicks)
 	ticks = follow(t, a, "ticks")
 	ticks.next("all three sites were counted", whole(300))
 	return a, b, c, ticks
@@ -108,18 +110,18 @@ func TestARestartedHomeHasItsTablesQueriesAndPeers(t *testing.T) {
 
 func TestSitesThatComeLaterAreRead(t *testing.T) {
 	t.Parallel()
-	sites := newCluster(t)
-	a := addSite(t, sites, "a")
-	deploy(t, a, tickTable+`CREATE QUERY ticks WITH (max_lag = '1m') AS SELECT window_end, COUNT(v) AS n
+	sites := clustertest.New(t)
+	a := clustertest.AddSite(t, sites, "a")
+	clustertest.Deploy(t, a, tickTable+`CREATE QUERY ticks WITH (max_lag = '1m') AS SELECT window_end, COUNT(v) AS n
 		FROM TUMBLE(tick, _time, INTERVAL '1' SECOND) GROUP BY window_start, window_end`)
 	ticks := follow(t, a, "ticks")
 	ticks.next("a was counted", whole(100))
 
-	b := addSite(t, sites, "b")
-	deploy(t, b, tickTable)
+	b := clustertest.AddSite(t, sites, "b")
+	clustertest.Deploy(t, b, tickTable)
 	ticks.next("b was counted too", whole(200))
 
-	deploy(t, b, `CREATE OR REPLACE TABLE tick (v VARCHAR) WITH (connector = 'generator', rate = 100, share = 'all')`)
+	clustertest.Deploy(t, b, `CREATE OR REPLACE TABLE tick (v VARCHAR) WITH (connector = 'generator', rate = 100, share = 'all')`)
 	ticks.next("b was missing", func(r row) bool { return r.N == 100 && r.SIC == 0.5 && slices.Equal(r.Missing, []string{"b"}) })
 	if reason := status(t, a, "ticks").Reason; !strings.Contains(reason, "VARCHAR at b") {
 		t.Error(reason)
@@ -128,21 +130,21 @@ func TestSitesThatComeLaterAreRead(t *testing.T) {
 		t.Errorf("a mismatch was not refused: %v", err)
 	}
 
-	deploy(t, b, `DROP TABLE tick`)
+	clustertest.Deploy(t, b, `DROP TABLE tick`)
 	ticks.next("b was no longer a source", whole(100))
 }
 
 func TestOnlySharedTablesCanBeSeenOrRead(t *testing.T) {
 	t.Parallel()
 	a, b, c := threeSites(t)
-	deploy(t, a, `CREATE TABLE private (v BIGINT) WITH (connector = 'generator');
+	clustertest.Deploy(t, a, `CREATE TABLE private (v BIGINT) WITH (connector = 'generator');
 		CREATE TABLE for_b (v BIGINT) WITH (connector = 'generator', share = 'b')`)
 	for n, want := range map[*cluster.Node]int{a: 2, b: 1, c: 0} {
 		if tables, err := n.Tables(t.Context()); len(tables) != want {
 			t.Errorf("%s sees %+v (%v)", n.Site, tables, err)
 		}
 	}
-	deploy(t, b, `CREATE QUERY q AS SELECT v AS n FROM a.for_b`)
+	clustertest.Deploy(t, b, `CREATE QUERY q AS SELECT v AS n FROM a.for_b`)
 	follow(t, b, "q").atLeast(1)
 	if _, err := c.Deploy(t.Context(), `CREATE QUERY q AS SELECT * FROM a.for_b`); err == nil {
 		t.Error("c could read a table that is shared with b alone")
@@ -151,7 +153,7 @@ func TestOnlySharedTablesCanBeSeenOrRead(t *testing.T) {
 
 func TestDeploymentsAreWholeAndRepeatable(t *testing.T) {
 	t.Parallel()
-	a := addSite(t, newCluster(t), "a")
+	a := clustertest.AddSite(t, clustertest.New(t), "a")
 	dir := t.TempDir()
 	if o := weir(t, dir, "deploy", "--api", a.API, "-e", tickTable+`CREATE QUERY q AS SELECT nothing FROM tick`); o.status != 2 {
 		t.Errorf("%+v", o)
@@ -182,10 +184,10 @@ func TestDeploymentsAreWholeAndRepeatable(t *testing.T) {
 func TestOverloadIsSampledCountedAndEstimated(t *testing.T) {
 	t.Parallel()
 	const rate = 20_000_000
-	sites := newCluster(t)
-	home, host := addSite(t, sites, "home"), addSite(t, sites, "host", "--cpu", "0.15")
-	deploy(t, host, `CREATE TABLE flood (k VARCHAR) WITH (connector = 'generator', rate = 20000000, share = 'all')`)
-	deploy(t, home, `CREATE QUERY q AS SELECT window_end, COUNT(*) AS n, COUNT_KEPT(*) AS kept, MARGIN(COUNT(*)) AS margin
+	sites := clustertest.New(t)
+	home, host := clustertest.AddSite(t, sites, "home"), clustertest.AddSite(t, sites, "host", "--cpu", "0.15")
+	clustertest.Deploy(t, host, `CREATE TABLE flood (k VARCHAR) WITH (connector = 'generator', rate = 20000000, share = 'all')`)
+	clustertest.Deploy(t, home, `CREATE QUERY q AS SELECT window_end, COUNT(*) AS n, COUNT_KEPT(*) AS kept, MARGIN(COUNT(*)) AS margin
 		FROM TUMBLE(flood, _time, INTERVAL '1' SECOND) WHERE LOWER(k) <> '?' GROUP BY window_start, window_end`)
 	results := follow(t, home, "q")
 	for range 2 {
@@ -205,19 +207,19 @@ func TestOverloadIsSampledCountedAndEstimated(t *testing.T) {
 
 func TestARestartLeavesAFinishedSinkAloneAndDoesNotWaitForEver(t *testing.T) {
 	t.Parallel()
-	sites := newCluster(t)
-	a, b := addSite(t, sites, "a"), addSite(t, sites, "b")
+	sites := clustertest.New(t)
+	a, b := clustertest.AddSite(t, sites, "a"), clustertest.AddSite(t, sites, "b")
 	for _, n := range sites.Nodes {
-		deploy(t, n, `CREATE TABLE few (v BIGINT) WITH (connector = 'generator', rows = 3, fields.v = 'sequence(0)', share = 'all')`)
+		clustertest.Deploy(t, n, `CREATE TABLE few (v BIGINT) WITH (connector = 'generator', rows = 3, fields.v = 'sequence(0)', share = 'all')`)
 	}
-	deploy(t, a, `CREATE TABLE total (n BIGINT) WITH (path = 'total.csv');
+	clustertest.Deploy(t, a, `CREATE TABLE total (n BIGINT) WITH (path = 'total.csv');
 		CREATE QUERY saved AS INSERT INTO total SELECT COUNT(*) FROM few`)
-	eventually(t, "the query finished", func() bool { return status(t, a, "saved").State == "finished" })
+	testenv.Eventually(t, "the query finished", func() bool { return status(t, a, "saved").State == "finished" })
 	succeed(t, "", "tail", "saved", "--api", a.API)
 	b.Stop()
 	a.Stop()
 	restart(t, a)
-	deploy(t, a, `CREATE QUERY looked_up WITH (wait = '1s') AS SELECT COUNT(*) AS n FROM a.few p LEFT JOIN b.few q ON p.v = q.v`)
+	clustertest.Deploy(t, a, `CREATE QUERY looked_up WITH (wait = '1s') AS SELECT COUNT(*) AS n FROM a.few p LEFT JOIN b.few q ON p.v = q.v`)
 	if r := follow(t, a, "looked_up").atLeast(1)[0]; r.N != 3 || !slices.Equal(r.Missing, []string{"b"}) {
 		t.Errorf("%+v", r)
 	}
@@ -228,17 +230,17 @@ func TestARestartLeavesAFinishedSinkAloneAndDoesNotWaitForEver(t *testing.T) {
 
 func TestSamplesAtManyRatesAreCountedAndEstimated(t *testing.T) {
 	t.Parallel()
-	a := addSite(t, newCluster(t), "a", "--cpu", "0.1")
+	a := clustertest.AddSite(t, clustertest.New(t), "a", "--cpu", "0.1")
 	script := `CREATE TABLE flood (k VARCHAR, v BIGINT) WITH (connector = 'generator', rate = 5000000, fields.k = 'keys(''n'', 1)', fields.v = 'sequence(0)');`
 	const queries = 6
 	for i := range queries {
 		script += fmt.Sprintf(`CREATE QUERY q%d WITH (weight = %d) AS SELECT window_end, LOWER(k) AS k, COUNT(*) AS n, COUNT_KEPT(v) AS kept, MARGIN(COUNT(*)) AS margin
 			FROM TUMBLE(flood, _time, INTERVAL '1' SECOND) GROUP BY window_start, window_end, LOWER(k);`, i, i+1)
 	}
-	deploy(t, a, script)
+	clustertest.Deploy(t, a, script)
 	for i := range queries {
 		results := follow(t, a, fmt.Sprint("q", i))
-		eventually(t, "a window was sampled", func() bool {
+		testenv.Eventually(t, "a window was sampled", func() bool {
 			return slices.ContainsFunc(results.rows(), func(r row) bool { return r.SIC < 0.5 && r.Margin != nil })
 		})
 		for _, r := range results.rows() {

@@ -11,6 +11,9 @@ import (
 
 	collector "go.opentelemetry.io/proto/otlp/collector/trace/v1"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
+	"github.com/weir-stream/weir/internal/testenv"
 )
 
 type span struct{ site, name, trace, id, parent string }
@@ -49,16 +52,16 @@ func TestADeploymentIsOneTraceAcrossSites(t *testing.T) {
 	sink := &spanSink{}
 	server := httptest.NewServer(sink)
 	t.Cleanup(server.Close)
-	sites := newCluster(t)
+	sites := clustertest.New(t)
 	sites.Env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + server.URL, "OTEL_BSP_SCHEDULE_DELAY=100"}
 	for _, site := range []string{"a", "b", "c"} {
-		deploy(t, addSite(t, sites, site), tickTable)
+		clustertest.Deploy(t, clustertest.AddSite(t, sites, site), tickTable)
 	}
-	trace := deploy(t, sites.Nodes[0], countTicks).TraceID
+	trace := clustertest.Deploy(t, sites.Nodes[0], countTicks).TraceID
 
 	want := []string{"a: deploy", "a: open fragments", "a: open fragments", "a: plan", "a: store in catalog", "b: host fragments", "c: host fragments"}
 	var spans []span
-	eventually(t, "all spans arrived", func() bool {
+	testenv.Eventually(t, "all spans arrived", func() bool {
 		sink.mu.Lock()
 		defer sink.mu.Unlock()
 		spans = slices.DeleteFunc(slices.Clone(sink.spans), func(s span) bool { return s.trace != trace })

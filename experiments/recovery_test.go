@@ -5,8 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir-stream/weir/internal/cluster"
-	"github.com/weir-stream/weir/internal/testenv"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 )
 
 func TestABookRepeatsWhenCounted(t *testing.T) {
@@ -34,11 +33,7 @@ func TestEachStrategyCountsExactlyThroughACrash(t *testing.T) {
 	for _, w := range wordCounts()[:3] {
 		t.Run(w.Strategy, func(t *testing.T) {
 			t.Parallel()
-			c, err := cluster.New(testenv.Binary(t))
-			if err != nil {
-				t.Fatal(err)
-			}
-			defer func() { _ = c.Close() }()
+			c := clustertest.New(t)
 			w.WindowMS = 1501
 			if err := w.start(t.Context(), c, b); err != nil {
 				t.Fatal(err)

@@ -44,14 +44,7 @@ func wantError(t *testing.T, err error, part string) {
 	}
 }
 
-func eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for began := time.Now(); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Since(began) > 30*time.Second {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
+var eventually = testenv.Eventually
 
 // newSite returns a site that has its storage, and is not started.
 func newSite(t testing.TB, name string) *testSite {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/weir-stream/weir/internal/sibling/siblingtest"
+	"github.com/weir-stream/weir/internal/testenv"
 )
 
 // site is several catalogs, each with its own folder.
@@ -95,14 +96,7 @@ func (s *site) roles() (leader string, others []string) {
 	return leader, others
 }
 
-func eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for end := time.Now().Add(time.Minute); !done(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(end) {
-			t.Fatalf("waited in vain for %s", what)
-		}
-	}
-}
+var eventually = testenv.Eventually
 
 func wantValue(t *testing.T, c *Catalog, name, want string) {
 	t.Helper()

@@ -78,7 +78,7 @@ func TestAFiniteQueryThatIsKilledFinishesExactly(t *testing.T) {
 		testenv.Must(t, errors.Join(err, unless(status.State != "finished", "it finished before %s could be killed", victim.name)))
 		victim.crash()
 	}
-	eventually(t, func() error {
+	testenv.Await(t, func() error {
 		status, err := p.home.status(q.name)
 		return unless(status.State == "finished", "it has not finished: %+v (%v)", status, err)
 	})
@@ -134,7 +134,7 @@ func TestPacedTablesLoseNoSecondAndAreSharedAgain(t *testing.T) {
 	mend()
 	testenv.Must(t, p.host.node.Start(t.Context()))
 	awaitSeconds(7)
-	eventually(t, func() error {
+	testenv.Await(t, func() error {
 		readers := timesOpen(p.host, replayed)
 		return unless(readers == 1, "the table has %d readers", readers)
 	})

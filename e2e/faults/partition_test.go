@@ -31,7 +31,7 @@ func TestASiteThatIsCutOffGoesOnAndCatchesUp(t *testing.T) {
 
 			// Rows keep coming while the link is broken but not yet given up.
 			testenv.Must(t, how.part(p.home.machine, p.host.machine))
-			eventually(t, func() error {
+			testenv.Await(t, func() error {
 				p.post(5)
 				self, err := p.host.Self(t.Context())
 				rows, _ := hasty.read()
@@ -69,7 +69,7 @@ func TestOutputThatIsKeptOutlastsACrash(t *testing.T) {
 		want = append(want, fmt.Sprintf("SMOKE IN ROOM %d", len(want)))
 		_, err = fmt.Fprintln(file, strings.ToLower(want[len(want)-1]))
 		testenv.Must(t, errors.Join(err, file.Close()))
-		eventually(t, func() error { return onDisk(p.host, want[len(want)-1]) })
+		testenv.Await(t, func() error { return onDisk(p.host, want[len(want)-1]) })
 	}
 	raise()
 	raise()

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/weir-stream/weir/internal/testenv"
 )
 
 // result is a row of a query.
@@ -79,7 +81,7 @@ func (s *site) tail(ctx context.Context, query string) *tail {
 	t := &tail{}
 	go func() {
 		// Follow does not wait for a node that is down as it begins.
-		err := patiently(func() error {
+		err := testenv.Retry(func() error {
 			err := s.Follow(ctx, query, url.Values{"from": {"0"}}, t, func(string) { t.interrupted.Store(true) })
 			t.mu.Lock()
 			defer t.mu.Unlock()
@@ -118,7 +120,7 @@ func (t *tail) read() ([]result, error) {
 
 // atLeast waits for some rows, and returns all that have come.
 func (t *tail) atLeast(count int) (results []result, err error) {
-	short := patiently(func() error {
+	short := testenv.Retry(func() error {
 		results, err = t.read()
 		return unless(err != nil || len(results) >= count, "%d rows came of %d", len(results), count)
 	})
@@ -150,7 +152,7 @@ func (s *sink) look() ([]byte, error) {
 func (s *sink) holds(want []result) error {
 	var got []result
 	var err error
-	_ = patiently(func() error {
+	_ = testenv.Retry(func() error {
 		text, changed := s.look()
 		got, err = parseResults(text)
 		err = errors.Join(err, changed)

@@ -90,7 +90,7 @@ func TestSeededFaultsContradictNothingUnderShedding(t *testing.T) {
 		kept[w] = total.Kept - total.Late
 		t.Logf("%s: kept %d, shed %d", w.name, total.Kept, total.Shed)
 	}
-	eventually(t, func() error {
+	testenv.Await(t, func() error {
 		before.Store(after.Load())
 		tr.closeWindows()
 		countShed(&after)
@@ -101,7 +101,7 @@ func TestSeededFaultsContradictNothingUnderShedding(t *testing.T) {
 		if !w.counts {
 			return nil
 		}
-		return patiently(func() error { return checkKept(w, kept[w]) })
+		return testenv.Retry(func() error { return checkKept(w, kept[w]) })
 	}))
 	testenv.Must(t, tr.checkUncontradicted())
 	testenv.Must(t, tr.each(func(w *watched) error { return checkSample(w, tr.answer(w)) }))

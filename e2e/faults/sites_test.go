@@ -15,11 +15,9 @@ import (
 
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
-
-// patience only ends a test that is already failing, so it is generous.
-const patience = 90 * time.Second
 
 // site is a node on a machine of its own. Its client outlasts its restarts.
 type site struct {
@@ -37,16 +35,7 @@ func startSites(t *testing.T, binary, names string, flags ...string) []*site {
 	if noNetwork != nil {
 		testenv.Absent(t, fmt.Sprintf("cannot make network namespaces with unshare, nsenter, ip and ss: %v", noNetwork))
 	}
-	nodes, err := cluster.New(binary)
-	testenv.Must(t, err)
-	t.Cleanup(func() {
-		for _, n := range nodes.Nodes {
-			if t.Failed() || strings.Contains(n.Log(), "goroutine ") {
-				t.Errorf("log of %s:\n%s", n.Site, n.Log())
-			}
-		}
-		testenv.Must(t, nodes.Close())
-	})
+	nodes := clustertest.NewOf(t, binary)
 	var sites []*site
 	for name := range strings.SplitSeq(names, "") {
 		m := newMachine(t)
@@ -58,20 +47,6 @@ func startSites(t *testing.T, binary, names string, flags ...string) []*site {
 	}
 	awaitLinks(sites...)
 	return sites
-}
-
-// patiently returns the last complaint of check, if it has had no other answer in time.
-func patiently(check func() error) error {
-	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
-		if err := check(); err == nil || time.Now().After(deadline) {
-			return err
-		}
-	}
-}
-
-func eventually(t *testing.T, check func() error) {
-	t.Helper()
-	testenv.Must(t, patiently(check))
 }
 
 // unless returns an error if something does not hold.
@@ -92,7 +67,7 @@ func awaitLinks(sites ...*site) {
 
 func (s *site) awaitState(other *site, state string) {
 	s.t.Helper()
-	eventually(s.t, func() error {
+	testenv.Await(s.t, func() error {
 		known, err := s.Sites(s.t.Context())
 		return unless(slices.ContainsFunc(known, func(k client.Site) bool { return k.Name == other.name && k.State == state }),
 			"%s does not see %s as %s: %+v (%v)", s.name, other.name, state, known, err)
@@ -102,7 +77,7 @@ func (s *site) awaitState(other *site, state string) {
 // awaitTables waits until the site can read this many tables.
 func (s *site) awaitTables(count int) {
 	s.t.Helper()
-	eventually(s.t, func() error {
+	testenv.Await(s.t, func() error {
 		tables, err := s.Tables(s.t.Context())
 		return unless(len(tables) >= count, "%s has the tables %+v (%v)", s.name, tables, err)
 	})
@@ -135,7 +110,7 @@ func (s *site) deploy(format string, values ...any) {
 // post sends rows until they are acknowledged, or refused for good.
 func (s *site) post(ctx context.Context, table string, rows []byte) error {
 	key := fmt.Sprint(s.keys.Add(1))
-	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(testenv.Patience); ; time.Sleep(50 * time.Millisecond) {
 		_, err := s.Post(ctx, table, key, rows)
 		refusal, refused := errors.AsType[*client.Error](err)
 		if err == nil || refused && refusal.Status != http.StatusServiceUnavailable || ctx.Err() != nil || time.Now().After(deadline) {
@@ -155,7 +130,7 @@ func (s *site) status(query string) (client.Query, error) {
 // awaitSource returns a query's source at another site, once that is as wanted.
 func (s *site) awaitSource(query string, at *site, wanted func(client.Source) bool) (source client.Source) {
 	s.t.Helper()
-	eventually(s.t, func() error {
+	testenv.Await(s.t, func() error {
 		q, err := s.status(query)
 		i := slices.IndexFunc(q.Sources, func(source client.Source) bool { return source.Site == at.name && wanted(source) })
 		if i >= 0 {
@@ -173,7 +148,7 @@ func offered(rows int) func(client.Source) bool {
 // awaitGuests returns what the site keeps for another, once that is as wanted.
 func (s *site) awaitGuests(of *site, wanted func(client.Guests) bool) (guests client.Guests) {
 	s.t.Helper()
-	eventually(s.t, func() error {
+	testenv.Await(s.t, func() error {
 		self, err := s.Self(s.t.Context())
 		guests = client.Guests{}
 		if i := slices.IndexFunc(self.Guests, func(g client.Guests) bool { return g.Site == of.name }); i >= 0 {

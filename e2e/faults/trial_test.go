@@ -117,7 +117,7 @@ func (tr *trial) feed() {
 func (tr *trial) hold() {
 	tr.t.Helper()
 	tr.limit.Store((tr.due() + 4) &^ 1)
-	eventually(tr.t, func() (err error) {
+	testenv.Await(tr.t, func() (err error) {
 		for stream := range tr.sent {
 			sent := tr.sent[stream].Load()
 			err = errors.Join(err, unless(sent == tr.limit.Load(), "stream %d is at batch %d of %d", stream, sent, tr.limit.Load()))
@@ -187,7 +187,7 @@ func (tr *trial) closeWindows() {
 // accounts waits until a query has been offered every acknowledged row once, and returns the totals of its sources.
 func (tr *trial) accounts(w *watched) (total client.Source, err error) {
 	rows := int64((int(tr.limit.Load())-w.from)*tr.batchRows + tr.closings)
-	err = patiently(func() error {
+	err = testenv.Retry(func() error {
 		q, err := w.home.status(w.name)
 		total, err = client.Source{}, errors.Join(err, unless(q.State == "running", "it is %s: %s", q.State, q.Reason))
 		for _, s := range q.Sources {

@@ -128,7 +128,7 @@ func TestASiteGrowsRestartsAndShrinks(t *testing.T) {
 	work(oslo.nodes[1], func() {
 		founder.Kill()
 		oslo.nodes = oslo.without(founder)
-		await(t, func() error {
+		testenv.Await(t, func() error {
 			tables, err := oslo.nodes[0].Tables(t.Context())
 			if err == nil && slices.ContainsFunc(tables, func(table client.Table) bool { return table.Node == founder.id }) {
 				return fmt.Errorf("the dead node has some of %+v", tables)
@@ -154,7 +154,7 @@ func TestASiteGrowsRestartsAndShrinks(t *testing.T) {
 		testenv.Must(t, err)
 		select {
 		case <-leaver.Exited():
-		case <-time.After(patience):
+		case <-time.After(testenv.Patience):
 			t.Fatal("the removed node is still running")
 		}
 		oslo.nodes = oslo.without(leaver)

@@ -121,7 +121,7 @@ func TestADamagedCheckpointIsNamedAndNotLoaded(t *testing.T) {
 		}
 
 		oslo.deploy(marked.query("marked", "events", exact))
-		await(t, func() error {
+		testenv.Await(t, func() error {
 			if q := oslo.query("marked"); q.State != "running" || q.Checkpoint == nil {
 				return fmt.Errorf("deployed again: %+v", q)
 			}

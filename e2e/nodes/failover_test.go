@@ -92,7 +92,7 @@ func (n *node) signal(t *testing.T, signal syscall.Signal) {
 func (n *node) pause(t *testing.T) {
 	t.Helper()
 	n.signal(t, syscall.SIGSTOP)
-	await(t, func() error {
+	testenv.Await(t, func() error {
 		threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", n.Process.Pid))
 		for _, thread := range threads {
 			if status, _ := os.ReadFile(thread); !strings.Contains(string(status), "(stopped)") {
@@ -142,7 +142,7 @@ func TestAPausedNodeEmitsNothingStale(t *testing.T) {
 		for _, p := range posters {
 			p.use(sleeper)
 		}
-		await(t, func() error {
+		testenv.Await(t, func() error {
 			if slices.ContainsFunc(posters, (*poster).idle) {
 				return errors.New("not all are posting to the paused node")
 			}
@@ -159,7 +159,7 @@ func TestAPausedNodeEmitsNothingStale(t *testing.T) {
 		for id := range running.due(p.count()) {
 			fmt.Fprintf(&want, "%d,%d\n", id+1, sumUpTo(id+1))
 		}
-		await(t, func() error {
+		testenv.Await(t, func() error {
 			got, err := os.ReadFile(filepath.Join(shared, fmt.Sprintf("sink%d.csv", i)))
 			// The last row's turn may or may not have come.
 			if rest, whole := strings.CutPrefix(string(got), want.String()); !whole || strings.Count(rest, "\n") > 1 {

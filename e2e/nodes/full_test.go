@@ -60,7 +60,7 @@ func TestAFullDisk(t *testing.T) {
 		`CREATE TABLE ticks (id BIGINT) WITH (connector = 'generator', rate = 20); CREATE QUERY ticking AS SELECT id FROM ticks;`)
 	awaitReason := func(full bool) {
 		t.Helper()
-		await(t, func() error {
+		testenv.Await(t, func() error {
 			if q := oslo.query("ticking"); q.State != "running" || strings.Contains(q.Reason, "the disk is full") != full {
 				return fmt.Errorf("%+v", q)
 			}
@@ -136,7 +136,7 @@ func TestANodeThatFillsItsOwnDiskGoesOn(t *testing.T) {
 	oslo.deploy(httpTable("events") + checks.query("checks", "events", exact) +
 		`CREATE QUERY hoard WITH (` + exact + `, retention_size = '1GB') AS SELECT id, pad FROM events;`)
 	for post := range int64(posts) {
-		await(t, func() error {
+		testenv.Await(t, func() error {
 			err := pace{rows: rows, padBytes: 10_000}.post(t.Context(), n.Client, "events", post*rows)
 			if err != nil {
 				wantRefusal(t, err, http.StatusInsufficientStorage, "the disk is full")
@@ -183,7 +183,7 @@ func TestOneFullDiskOfThree(t *testing.T) {
 	testenv.Must(t, light.post(t.Context(), oslo.nodes[0].Client, "more", 0))
 	empty(t, disk)
 	for i, l := range tails {
-		await(t, func() error { return post(i) })
+		testenv.Await(t, func() error { return post(i) })
 		l.reach(posted[i])
 	}
 	oslo.settle()

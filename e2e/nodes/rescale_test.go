@@ -34,7 +34,7 @@ func (s *site) rescale(parallelism int, more string) {
 // awaitSpread waits until the query's operator is at rest on so many nodes, and returns those, the home first.
 func (s *site) awaitSpread(nodes int) (hosts []*node) {
 	s.t.Helper()
-	await(s.t, func() error {
+	testenv.Await(s.t, func() error {
 		queries, err := s.nodes[0].Queries(s.t.Context())
 		if err != nil || len(queries) != 1 || len(queries[0].Operators) != 1 {
 			return fmt.Errorf("the queries are %+v (%w)", queries, err)
@@ -124,7 +124,7 @@ func TestACrashInAMoveLosesNothing(t *testing.T) {
 			}
 			through := s.bystander(doomed)
 			for ; rows < 3000; rows += int64(heavy.rows) {
-				await(t, func() error { return heavy.post(t.Context(), through.Client, "events", rows) })
+				testenv.Await(t, func() error { return heavy.post(t.Context(), through.Client, "events", rows) })
 			}
 			p, results := resumePosting(t, "events", light, rows, through), startTail(t, through, "q", byKey)
 			p.advance(results)
@@ -132,7 +132,7 @@ func TestACrashInAMoveLosesNothing(t *testing.T) {
 			struck := make(chan struct{})
 			go func() {
 				defer close(struck)
-				for deadline := time.Now().Add(patience); !strings.Contains(hosts[0].Log(), "its parallelism is 3") && time.Now().Before(deadline); {
+				for deadline := time.Now().Add(testenv.Patience); !strings.Contains(hosts[0].Log(), "its parallelism is 3") && time.Now().Before(deadline); {
 					time.Sleep(time.Millisecond)
 				}
 				time.Sleep(20 * time.Millisecond)

@@ -13,15 +13,12 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
-
-// patience only ends a test that is already failing, so it is generous.
-const patience = 60 * time.Second
 
 // These tests mostly wait, so more of them run at once than there are cores, unless -parallel says otherwise.
 func TestMain(m *testing.M) {
@@ -42,18 +39,6 @@ type site struct {
 	cluster *cluster.Cluster
 	flags   []string
 	nodes   []*node
-}
-
-// await waits until attempt returns nil.
-func await(t *testing.T, attempt func() error) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
-		if err := attempt(); err == nil {
-			return
-		} else if time.Now().After(deadline) {
-			t.Fatalf("after %s: %v", patience, err)
-		}
-	}
 }
 
 func wantRefusal(t *testing.T, err error, status int, words ...string) {
@@ -77,16 +62,12 @@ func wantWords(t *testing.T, text string, words ...string) {
 // newSite starts a federation whose first site, oslo, has this many nodes.
 func newSite(t *testing.T, nodes int, flags ...string) *site {
 	t.Helper()
-	c, err := cluster.New(testenv.Binary(t))
-	testenv.Must(t, err)
+	c := clustertest.New(t)
+	// Stopping in order would wait for hand-overs to nodes that are stopping too.
 	t.Cleanup(func() {
 		for _, n := range c.Nodes {
-			if t.Failed() || strings.Contains(n.Log(), "goroutine ") {
-				t.Errorf("log of %s:\n%s", n.Data, n.Log())
-			}
 			n.Kill()
 		}
-		testenv.Must(t, c.Close())
 	})
 	s := (&site{t: t, cluster: c}).neighbour("oslo", flags...)
 	for len(s.nodes) < nodes {
@@ -109,7 +90,7 @@ func (s *site) grow() {
 }
 
 func (s *site) starting() context.Context {
-	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), testenv.Patience)
 	s.t.Cleanup(cancel)
 	return ctx
 }
@@ -188,7 +169,7 @@ func (s *site) reader(name string) *node {
 
 func (s *site) leader() (leader *node) {
 	s.t.Helper()
-	await(s.t, func() error {
+	testenv.Await(s.t, func() error {
 		nodes, err := s.nodes[0].Nodes(s.t.Context())
 		if i := slices.IndexFunc(nodes, func(n client.Node) bool { return n.Role == "leader" }); i >= 0 {
 			leader = s.node(nodes[i].ID)
@@ -202,7 +183,7 @@ func (s *site) leader() (leader *node) {
 // awaitTable waits until the site can read another's table.
 func (s *site) awaitTable(name string) {
 	s.t.Helper()
-	await(s.t, func() error {
+	testenv.Await(s.t, func() error {
 		_, err := s.nodes[0].Explain(s.t.Context(), "CREATE QUERY probe AS SELECT * FROM "+name+";")
 		return err
 	})
@@ -212,7 +193,7 @@ func (s *site) awaitTable(name string) {
 // no node owns two more of them than another.
 func (s *site) settle() {
 	s.t.Helper()
-	await(s.t, func() error {
+	testenv.Await(s.t, func() error {
 		queries, queriesErr := s.nodes[0].Queries(s.t.Context())
 		tables, tablesErr := s.nodes[0].Tables(s.t.Context())
 		if err := errors.Join(queriesErr, tablesErr); err != nil {

@@ -74,7 +74,7 @@ func timeFailover(s *site, victim *node, death syscall.Signal, posters []*poster
 	}
 	for i, l := range tails {
 		for ; l.count() < due[i]; time.Sleep(time.Millisecond) {
-			if time.Since(began) > patience {
+			if time.Since(began) > testenv.Patience {
 				s.t.Fatalf("%s did not resume: %+v", l.query, s.query(l.query))
 			}
 		}
@@ -141,7 +141,7 @@ func TestTimeToResumeWithLargeState(t *testing.T) {
 			time.Sleep(5 * time.Second) // for a new replica to load
 			oslo.settle()
 			var saved *client.Checkpoint
-			await(t, func() error {
+			testenv.Await(t, func() error {
 				// It has none while it moves to a node that was added.
 				if saved = oslo.query("totals").Checkpoint; saved == nil || saved.Count == 0 {
 					return errors.New("the query has no checkpoint")

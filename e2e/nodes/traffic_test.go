@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/weir-stream/weir/internal/client"
+	"github.com/weir-stream/weir/internal/testenv"
 )
 
 // Rows are numbered from 1, and row n has the time of n milliseconds after the epoch of the tests.
@@ -230,7 +231,7 @@ func (l *tail) count() int64 {
 // reach waits for the results of this many rows.
 func (l *tail) reach(rows int64) {
 	l.t.Helper()
-	await(l.t, func() error {
+	testenv.Await(l.t, func() error {
 		if got, want := l.count(), l.shape.due(rows); got < want {
 			return fmt.Errorf("%s has %d results of %d", l.query, got, want)
 		}

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
@@ -23,11 +24,7 @@ type federation struct {
 // scatter deals the lines of the files in dir to three sites, at random, and declares the tables at each.
 func scatter(t *testing.T, dir, tables string) *federation {
 	t.Helper()
-	sites, err := cluster.New(testenv.Binary(t))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = sites.Close() })
+	sites := clustertest.New(t)
 	for _, site := range []string{"a", "b", "c"} {
 		if _, err := sites.Add(t.Context(), site); err != nil {
 			t.Fatal(err)

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/shedding"
 )
 
@@ -46,11 +46,7 @@ func TestItRunsInTheSimulator(t *testing.T) {
 
 func TestItRunsInANode(t *testing.T) {
 	t.Setenv(asProgram, "1")
-	sites, err := cluster.New(os.Args[0])
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = sites.Close() }()
+	sites := clustertest.NewOf(t, os.Args[0])
 	node, err := sites.Add(t.Context(), "oslo", "--shedder", "equal-cpu", "--cpu", "0.2")
 	if err != nil {
 		t.Fatal(err)

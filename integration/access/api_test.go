@@ -38,7 +38,8 @@ func TestOtherAddressesNeedAToken(t *testing.T) {
 }
 
 func TestTokenAndTLSHoldAtEveryNodeOfASite(t *testing.T) {
-	c, dir := newCluster(t), t.TempDir()
+	t.Parallel()
+	c, dir := clustertest.New(t), t.TempDir()
 	cert, key := certify(t, dir)
 	token := write(t, dir, "token", rand.Text()+"\n")
 	c.Credentials = client.Credentials{TokenFile: token, CAFile: cert}
@@ -74,7 +75,8 @@ func TestTokenAndTLSHoldAtEveryNodeOfASite(t *testing.T) {
 }
 
 func TestARestartKeepsTheGuardUntilToldOtherwise(t *testing.T) {
-	c := newCluster(t)
+	t.Parallel()
+	c := clustertest.New(t)
 	a := clustertest.AddSite(t, c, "a", "--api-token-file", write(t, t.TempDir(), "token", rand.Text()))
 	a.Stop()
 	must(t, a.Start(t.Context()))
@@ -93,7 +95,8 @@ func TestARestartKeepsTheGuardUntilToldOtherwise(t *testing.T) {
 }
 
 func TestLocalWorkersAreAsGuardedAsTheirNode(t *testing.T) {
-	c, token := newCluster(t), write(t, t.TempDir(), "token", rand.Text())
+	t.Parallel()
+	c, token := clustertest.New(t), write(t, t.TempDir(), "token", rand.Text())
 	c.Credentials.TokenFile = token
 	key := write(t, t.TempDir(), "key", rand.Text()+rand.Text())
 	a := clustertest.AddSite(t, c, "a", "--api-token-file", token, "--encryption-key-file", key, "--provider", "local", "--min-nodes", "2", "--max-nodes", "2")

@@ -46,7 +46,8 @@ func awaitApplied(t *testing.T, manager *client.Client, sites int, ids ...uint64
 }
 
 func TestRolloutsReachBoxesThatAreOfflineOrLate(t *testing.T) {
-	c := newCluster(t)
+	t.Parallel()
+	c := clustertest.New(t)
 	hq := clustertest.AddSite(t, c, "hq")
 	deployTo(t, hq, "box-*", readings, 0, "rollout 1 to box-*: created; 0 applied|no other member matches")
 	deployTo(t, hq, "box-*", "CREATE TABLE", 2, "line 1")
@@ -88,7 +89,8 @@ func TestRolloutsReachBoxesThatAreOfflineOrLate(t *testing.T) {
 }
 
 func TestOnlyTheManagerDeploys(t *testing.T) {
-	c, secrets := newCluster(t), t.TempDir()
+	t.Parallel()
+	c, secrets := clustertest.New(t), t.TempDir()
 	c.Env = []string{"OWN=readings", "FLEET_NAME=readings"}
 	write(t, secrets, "own", "readings")
 	founder, hq, box := clustertest.AddSite(t, c, "founder"), clustertest.AddSite(t, c, "hq"), addBox(t, c, "box")
@@ -120,7 +122,8 @@ func TestOnlyTheManagerDeploys(t *testing.T) {
 }
 
 func TestRolloutsOutliveTheManagersLeaderAndABoxsRestore(t *testing.T) {
-	c := newCluster(t)
+	t.Parallel()
+	c := clustertest.New(t)
 	hq := clustertest.AddSite(t, c, "hq")
 	box := addBox(t, c, "box")
 	second, err := c.AddNode(t.Context(), hq)
@@ -148,7 +151,8 @@ func TestRolloutsOutliveTheManagersLeaderAndABoxsRestore(t *testing.T) {
 }
 
 func TestAManagersSinkCannotCallTheBoxsAPI(t *testing.T) {
-	c := newCluster(t)
+	t.Parallel()
+	c := clustertest.New(t)
 	hq, box := clustertest.AddSite(t, c, "hq"), addBox(t, c, "box")
 	deployTo(t, hq, "box", readings+`
 		CREATE TABLE api WITH (connector = 'http', url = 'http://`+box.API+`/v1/leave', 'headers.Weir-Sink' = '');
@@ -160,7 +164,8 @@ func TestAManagersSinkCannotCallTheBoxsAPI(t *testing.T) {
 
 func TestABoxWarnsOfAManagerThatIsNoMember(t *testing.T) {
 	const warning = "names no member"
-	c := newCluster(t)
+	t.Parallel()
+	c := clustertest.New(t)
 	clustertest.AddSite(t, c, "hq")
 	box, misspelt := addBox(t, c, "right"), clustertest.AddSite(t, c, "misspelt", "--managed-by", "hqq")
 	eventually(t, "the box warns", func() bool { return strings.Contains(misspelt.Log(), warning) })

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/weir-stream/weir/internal/client"
-	"github.com/weir-stream/weir/internal/cluster"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
@@ -23,14 +22,6 @@ var (
 	must       = testenv.Must
 	eventually = testenv.Eventually
 )
-
-func newCluster(t *testing.T) *cluster.Cluster {
-	t.Parallel()
-	c, err := cluster.New(testenv.Binary(t))
-	must(t, err)
-	t.Cleanup(func() { must(t, c.Close()) })
-	return c
-}
 
 func write(t *testing.T, dir, name, text string) string {
 	t.Helper()

@@ -26,7 +26,8 @@ func tailed(t *testing.T, n *client.Client, query string) string {
 }
 
 func TestAnEncryptedFolderShowsNoRow(t *testing.T) {
-	c, dir := newCluster(t), t.TempDir()
+	t.Parallel()
+	c, dir := clustertest.New(t), t.TempDir()
 	key := write(t, dir, "key", rand.Text()+rand.Text())
 	a, plain := clustertest.AddSite(t, c, "a", "--encryption-key-file", key), clustertest.AddSite(t, c, "plain")
 	for _, n := range []*cluster.Node{a, plain} {
@@ -67,7 +68,8 @@ func TestAnEncryptedFolderShowsNoRow(t *testing.T) {
 }
 
 func TestValuesOfOptionsStayOnTheirNode(t *testing.T) {
-	c, secrets := newCluster(t), t.TempDir()
+	t.Parallel()
+	c, secrets := clustertest.New(t), t.TempDir()
 	write(t, secrets, "name", marker+"\n")
 	c.Env = []string{"FOLDER=" + marker + "s"}
 	a, b := clustertest.AddSite(t, c, "a", "--secrets", secrets), clustertest.AddSite(t, c, "b")
@@ -93,7 +95,8 @@ func TestValuesOfOptionsStayOnTheirNode(t *testing.T) {
 }
 
 func TestADataFolderInsideFilesIsOutOfReach(t *testing.T) {
-	c := newCluster(t)
+	t.Parallel()
+	c := clustertest.New(t)
 	a := clustertest.AddSite(t, c, "a")
 	clustertest.AddSite(t, c, "b")
 	a.Stop()
@@ -105,7 +108,8 @@ func TestADataFolderInsideFilesIsOutOfReach(t *testing.T) {
 }
 
 func TestSettingsInsideFilesAreOutOfReach(t *testing.T) {
-	c := newCluster(t)
+	t.Parallel()
+	c := clustertest.New(t)
 	a := clustertest.AddSite(t, c, "a")
 	token := write(t, a.Files, "token", weir(t, 0, "weir", "invite", "--api", clustertest.AddSite(t, c, "b").API))
 	// The second start is not told of the files.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
@@ -31,19 +32,15 @@ type site struct {
 }
 
 func startSite(t *testing.T, a application, nodes int) *site {
-	c, err := cluster.New(build(t, "apps"))
-	testenv.Must(t, err)
-	t.Cleanup(func() { testenv.Must(t, c.Close()) })
+	c := clustertest.NewOf(t, build(t, "apps"))
 	s := &site{t: t, application: a, cluster: c}
-	s.node, err = c.Add(t.Context(), "apps", "--cpu=1")
-	testenv.Must(t, err)
+	s.node = clustertest.AddSite(t, c, "apps", "--cpu=1")
 	for range nodes - 1 {
-		_, err = c.AddNode(t.Context(), s.node, "--cpu=1")
+		_, err := c.AddNode(t.Context(), s.node, "--cpu=1")
 		testenv.Must(t, err)
 	}
 	s.write(nil)
-	_, err = s.node.Deploy(t.Context(), strings.Replace(a.sql(t, "tables"), "path =", "follow = 'true', path =", 1))
-	testenv.Must(t, err)
+	clustertest.Deploy(t, s.node, strings.Replace(a.sql(t, "tables"), "path =", "follow = 'true', path =", 1))
 	s.deploy(1)
 	return s
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
@@ -52,18 +53,13 @@ type node struct {
 
 func newSites(t *testing.T) sites {
 	t.Helper()
-	c, err := cluster.New(testenv.Binary(t))
-	must(t, err)
+	c := clustertest.New(t)
 	t.Cleanup(func() {
 		for _, n := range c.Nodes {
-			if t.Failed() || strings.Contains(n.Log(), "goroutine ") || strings.Contains(n.Log(), password) {
-				ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-				queries, _ := n.Queries(ctx)
-				cancel()
-				t.Errorf("%s has %+v, and logged:\n%s", n.Site, queries, n.Log())
+			if strings.Contains(n.Log(), password) {
+				t.Errorf("%s logged the password", n.Site)
 			}
 		}
-		must(t, c.Close())
 	})
 	return sites{c, t}
 }

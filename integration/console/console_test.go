@@ -19,7 +19,7 @@ import (
 const markup = `<img src=x onerror=alert(1)><b>&amp;`
 
 func TestFromAnEmptyNodeToLiveResultsAndThroughARestart(t *testing.T) {
-	oslo := clustertest.AddSite(t, newCluster(t), "oslo")
+	oslo := clustertest.AddSite(t, clustertest.New(t), "oslo")
 	b := openTab(t, oslo.API)
 	b.expected = []string{"400 (Bad Request)", "net::ERR_", "503 (Service Unavailable)"}
 	b.visit("")
@@ -69,7 +69,7 @@ func TestFromAnEmptyNodeToLiveResultsAndThroughARestart(t *testing.T) {
 }
 
 func TestMarkupIsTextAndIntegersKeepTheirDigits(t *testing.T) {
-	c := newCluster(t)
+	c := clustertest.New(t)
 	c.Env, c.Credentials = []string{client.TokenVariable + "=" + apiToken}, client.Credentials{Token: apiToken}
 	oslo := clustertest.AddSite(t, c, "oslo")
 	name := markup + "?#%"
@@ -100,7 +100,7 @@ func TestMarkupIsTextAndIntegersKeepTheirDigits(t *testing.T) {
 }
 
 func TestAThousandQueriesAndAFloodOfRows(t *testing.T) {
-	oslo := clustertest.AddSite(t, newCluster(t), "oslo")
+	oslo := clustertest.AddSite(t, clustertest.New(t), "oslo")
 	var script strings.Builder
 	script.WriteString(`CREATE TABLE t (n BIGINT) WITH (connector = 'http');`)
 	for i := range 999 {
@@ -147,7 +147,7 @@ func TestAThousandQueriesAndAFloodOfRows(t *testing.T) {
 }
 
 func TestAQuerySaysWhichSourceLowersItsSIC(t *testing.T) {
-	c := newCluster(t)
+	c := clustertest.New(t)
 	oslo, lima := clustertest.AddSite(t, c, "oslo"), clustertest.AddSite(t, c, "lima", "--cpu", "0.1")
 	const table = `CREATE TABLE cpu (busy DOUBLE) WITH (connector = 'generator', share = 'all', rate = %d)`
 	clustertest.Deploy(t, oslo, fmt.Sprintf(table, 10))

@@ -118,7 +118,7 @@ func TestTheDocumentHasEveryRouteAndNoOther(t *testing.T) {
 }
 
 func TestEveryRouteAnswersAsTheDocumentSays(t *testing.T) {
-	sites := newCluster(t)
+	sites := clustertest.New(t)
 	sites.Env, sites.Credentials = []string{client.TokenVariable + "=" + apiToken}, client.Credentials{Token: apiToken}
 	oslo, lima := clustertest.AddSite(t, sites, "oslo"), clustertest.AddSite(t, sites, "lima", "--managed-by", "oslo")
 	document, text := loadDocument(t)
@@ -181,7 +181,7 @@ func TestEveryRouteAnswersAsTheDocumentSays(t *testing.T) {
 }
 
 func TestAMarginIsTiedOnlyToTheValueThatItMeasures(t *testing.T) {
-	oslo := clustertest.AddSite(t, newCluster(t), "oslo")
+	oslo := clustertest.AddSite(t, clustertest.New(t), "oslo")
 	clustertest.Deploy(t, oslo, `CREATE TABLE t (k VARCHAR, x DOUBLE, y DOUBLE) WITH (connector = 'http')`)
 	const windows = " FROM TUMBLE(t, _time, INTERVAL '1' SECOND) GROUP BY window_start, window_end, k"
 	for sql, want := range map[string]string{

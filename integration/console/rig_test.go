@@ -19,14 +19,6 @@ import (
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
-func newCluster(t *testing.T) *cluster.Cluster {
-	t.Helper()
-	c, err := cluster.New(testenv.Binary(t))
-	testenv.Must(t, err)
-	t.Cleanup(func() { testenv.Must(t, c.Close()) })
-	return c
-}
-
 func post(t *testing.T, n *cluster.Node, table, rows string) {
 	t.Helper()
 	_, err := n.Post(t.Context(), table, "", []byte(rows))

@@ -21,7 +21,7 @@ var (
 func TestEveryPageFitsWideAndNarrowScreens(t *testing.T) {
 	api := *demo
 	if api == "" {
-		c := newCluster(t)
+		c := clustertest.New(t)
 		oslo := clustertest.AddSite(t, c, "oslo")
 		for _, name := range []string{"lima", "pune", "a-site-with-a-long-name"} {
 			clustertest.AddSite(t, c, name)

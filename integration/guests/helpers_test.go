@@ -16,6 +16,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
@@ -27,9 +28,7 @@ var (
 // newSites starts a site called host with the given flags, and others that join it.
 func newSites(t *testing.T, others int, flags ...string) (nodes []*cluster.Node) {
 	t.Helper()
-	c, err := cluster.New(testenv.Binary(t))
-	must(t, err)
-	t.Cleanup(func() { must(t, c.Close()) })
+	c := clustertest.New(t)
 	for _, name := range []string{"host", "oslo", "lima"}[:1+others] {
 		_, err := c.Add(t.Context(), name, flags...)
 		must(t, err)

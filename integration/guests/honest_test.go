@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/weir-stream/weir/internal/client"
-	"github.com/weir-stream/weir/internal/cluster"
 	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
@@ -39,9 +38,7 @@ func TestPolicyAndLogOutliveARestart(t *testing.T) {
 
 func TestEveryNodeOfASiteAndItsBackupHaveItsPolicy(t *testing.T) {
 	t.Parallel()
-	c, err := cluster.New(testenv.Binary(t))
-	must(t, err)
-	t.Cleanup(func() { must(t, c.Close()) })
+	c := clustertest.New(t)
 	host, err := c.Add(t.Context(), "host")
 	must(t, err)
 	clustertest.Deploy(t, host, "CREATE TABLE staff "+staff+", share = 'all')")

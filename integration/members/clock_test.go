@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
@@ -27,7 +28,7 @@ func TestClocksAMinuteOffAreNamedAndStallNothing(t *testing.T) {
 	}
 	// Each token is younger than its guest's clock is off.
 	join := func(site, offset string, inviter *cluster.Node) *cluster.Node {
-		c := newCluster(t, skewed)
+		c := clustertest.NewOf(t, skewed)
 		c.Env = []string{"CLOCK_OFFSET_SECONDS=" + offset}
 		n, err := c.Add(t.Context(), site, "--join", weir(t, inviter, "invite", "--expires", "55s"))
 		testenv.Must(t, err)

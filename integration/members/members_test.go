@@ -15,6 +15,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
@@ -24,31 +25,17 @@ const (
 		FROM TUMBLE(tick, _time, INTERVAL '1' SECOND) GROUP BY window_start, window_end;`
 )
 
-// newCluster returns one that is to have a single site, so that it joins only as its flags say.
-func newCluster(t *testing.T, binary string) *cluster.Cluster {
-	c, err := cluster.New(binary)
-	testenv.Must(t, err)
-	t.Cleanup(func() {
-		for _, n := range c.Nodes {
-			if t.Failed() {
-				t.Logf("%s:\n%s", n.Site, n.Log())
-			}
-		}
-		testenv.Must(t, c.Close())
-	})
-	return c
-}
-
+// start gives a site a cluster of its own, so that it joins only as its flags say.
 func start(t *testing.T, site string, flags ...string) *cluster.Node {
 	t.Helper()
-	n, err := newCluster(t, testenv.Binary(t)).Add(t.Context(), site, flags...)
+	n, err := clustertest.New(t).Add(t.Context(), site, flags...)
 	testenv.Must(t, err)
 	return n
 }
 
 func wantRefusal(t *testing.T, site, token, reason string) {
 	t.Helper()
-	if _, err := newCluster(t, testenv.Binary(t)).Add(t.Context(), site, "--join", token); err == nil || !strings.Contains(err.Error(), reason) {
+	if _, err := clustertest.New(t).Add(t.Context(), site, "--join", token); err == nil || !strings.Contains(err.Error(), reason) {
 		t.Errorf("joining as %s gave %v, want %q", site, err, reason)
 	}
 }

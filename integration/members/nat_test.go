@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 	"github.com/weir-stream/weir/internal/wan"
 )
@@ -24,7 +25,7 @@ func startOn(t *testing.T, nats [3]wan.NAT) (machines [3]*wan.Machine, nodes []*
 			network.Set(machines[i], machines[j], wan.Link{Delay: time.Duration(trips[i][j] / 2 * float64(time.Millisecond)), Loss: 0.01})
 		}
 	}
-	c := newCluster(t, testenv.Binary(t))
+	c := clustertest.New(t)
 	for i, site := range []string{"hub", "east", "west"} {
 		flags := []string{"--listen", "0.0.0.0:7421"}
 		if i == 0 {

@@ -34,7 +34,7 @@ func TestTheDocsOperatorRunsAcrossTwoSites(t *testing.T) {
 		t.Errorf("the program has %d lines", lines)
 	}
 	rows := readings(20000)
-	oslo, query := twoSites(t, newCluster(t), rows)
+	oslo, query := twoSites(t, userCluster(t), rows)
 	clustertest.Deploy(t, oslo, query)
 	expectResults(t, oslo, "hot", false, streaksOf(rows))
 }
@@ -45,7 +45,7 @@ func TestAStatelessOperatorRunsAtTheHostsIfTheyAllHaveIt(t *testing.T) {
 		table = "CREATE TABLE names (host VARCHAR) WITH (connector = 'http', share = 'all')"
 		query = " AS SELECT value FROM shout(names)"
 	)
-	c := newCluster(t)
+	c := userCluster(t)
 	oslo, lima := clustertest.AddSite(t, c, "oslo"), clustertest.AddSite(t, c, "lima")
 	shouts := func(name string, host *cluster.Node, fragment int) {
 		t.Helper()

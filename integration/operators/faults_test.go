@@ -39,7 +39,7 @@ func running(q client.Query) bool { return q.State == "running" && q.Reason == "
 func TestCrashesAndRescalingChangeNoResult(t *testing.T) {
 	t.Parallel()
 	const part = 3000
-	c, rows, sent := newCluster(t), readings(7*part), 0
+	c, rows, sent := userCluster(t), readings(7*part), 0
 	through := clustertest.AddSite(t, c, "oslo", "--cpu", "1")
 	for range 2 {
 		_, err := c.AddNode(t.Context(), through, "--cpu", "1")
@@ -100,7 +100,7 @@ func TestCrashesAndRescalingChangeNoResult(t *testing.T) {
 
 func TestAnotherBuildLeavesTheStateAlone(t *testing.T) {
 	t.Parallel()
-	c, rows := newCluster(t), readings(2000)
+	c, rows := userCluster(t), readings(2000)
 	n := clustertest.AddSite(t, c, "oslo")
 	clustertest.Deploy(t, n, liveTable+patient("runs", "bursts", 1))
 	awaitQuery(t, n, "runs", "runs", running)
@@ -122,7 +122,7 @@ func TestAnotherBuildLeavesTheStateAlone(t *testing.T) {
 
 func TestAPanicFailsOnlyItsOwnQuery(t *testing.T) {
 	t.Parallel()
-	n, rows := clustertest.AddSite(t, newCluster(t), "oslo"), readings(2000)
+	n, rows := clustertest.AddSite(t, userCluster(t), "oslo"), readings(2000)
 	clustertest.Deploy(t, n, liveTable+patient("hot", "streaks", 1)+patient("whole", "fragile", 1)+patient("split", "fragile", 2)+
 		"CREATE QUERY beside AS SELECT * FROM brittle(cpu)")
 	for _, name := range []string{"hot", "whole", "beside"} {
@@ -144,7 +144,7 @@ func TestAPanicFailsOnlyItsOwnQuery(t *testing.T) {
 func TestAnOverloadedOperatorGivesWholeKeysWithWeights(t *testing.T) {
 	t.Parallel()
 	const keys, each, wanted = 2000, 20, 3
-	n := clustertest.AddSite(t, newCluster(t), "oslo", "--cpu", "0.25")
+	n := clustertest.AddSite(t, userCluster(t), "oslo", "--cpu", "0.25")
 	clustertest.Deploy(t, n, fmt.Sprintf(`CREATE TABLE load (id BIGINT) WITH (connector = 'generator', rate = %d, 'fields.id' = 'sequence(0, 1)');
 		CREATE QUERY q AS SELECT MIN(value) AS least, MAX(value) AS most, COUNT(*) AS estimate, COUNT_KEPT(*) AS kept
 		FROM slow_count(load PARTITION BY MOD(id, %d)) GROUP BY window_start, window_end`, keys*each, keys))

@@ -20,6 +20,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
@@ -78,12 +79,10 @@ func shell(t *testing.T, dir, script string) {
 	}
 }
 
-func newCluster(t *testing.T) *cluster.Cluster {
+// userCluster runs the weir that a user built with the operators.
+func userCluster(t *testing.T) *cluster.Cluster {
 	t.Helper()
-	c, err := cluster.New(filepath.Join(userModule(t), "weir"))
-	testenv.Must(t, err)
-	t.Cleanup(func() { testenv.Must(t, c.Close()) })
-	return c
+	return clustertest.NewOf(t, filepath.Join(userModule(t), "weir"))
 }
 
 // awaitTables waits until a node can read so many tables.

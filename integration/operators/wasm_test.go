@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
@@ -22,9 +22,7 @@ func TestTheDocsOperatorRunsAsWebAssemblyAcrossTwoSites(t *testing.T) {
 	shell(t, module, "cp ../streaks/main.go ../streaks/go.* .\n"+block(t, "wasm.md", "sh"))
 
 	weir := testenv.Binary(t)
-	c, err := cluster.New(weir)
-	testenv.Must(t, err)
-	t.Cleanup(func() { testenv.Must(t, c.Close()) })
+	c := clustertest.NewOf(t, weir)
 	rows := readings(20000)
 	oslo, query := twoSites(t, c, rows)
 	write("hot.sql", block(t, "wasm.md", "sql")+query+`

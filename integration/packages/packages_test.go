@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
@@ -63,11 +63,8 @@ func TestTheDebianPackageAndTheArchive(t *testing.T) {
 	_, line, _ := strings.Cut(string(unit), "ExecStart=")
 	line, _, _ = strings.Cut(line, "\n")
 	words := strings.Fields(strings.ReplaceAll(" "+line, " /", " "+root+"/"))
-	c, err := cluster.New(words[0])
-	testenv.Must(t, err)
-	t.Cleanup(func() { testenv.Must(t, c.Close()) })
-	_, err = c.Add(t.Context(), "packaged", words[2:]...)
-	testenv.Must(t, err)
+	c := clustertest.NewOf(t, words[0])
+	clustertest.AddSite(t, c, "packaged", words[2:]...)
 }
 
 func TestGoInstallFromAClone(t *testing.T) {
@@ -83,9 +80,7 @@ func TestGoInstallFromAClone(t *testing.T) {
 
 func TestBashCompletesCommandsFlagsAndQueries(t *testing.T) {
 	weir := testenv.Binary(t)
-	c, err := cluster.New(weir)
-	testenv.Must(t, err)
-	t.Cleanup(func() { testenv.Must(t, c.Close()) })
+	c := clustertest.NewOf(t, weir)
 	n, err := c.Add(t.Context(), "a")
 	testenv.Must(t, err)
 	_, err = n.Deploy(t.Context(), `CREATE TABLE t (v BIGINT) WITH (connector = 'http');

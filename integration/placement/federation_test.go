@@ -18,6 +18,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
@@ -34,19 +35,7 @@ type federation struct {
 
 func newFederation(t *testing.T) federation {
 	t.Parallel()
-	c, err := cluster.New(testenv.Binary(t))
-	testenv.Must(t, err)
-	t.Cleanup(func() {
-		for _, n := range c.Nodes {
-			if t.Failed() {
-				queries, _ := n.Queries(context.Background())
-				text, _ := json.Marshal(queries)
-				t.Logf("%s:\n%s\n%s", n.Site, n.Log(), text)
-			}
-		}
-		testenv.Must(t, c.Close())
-	})
-	return federation{t, c}
+	return federation{t, clustertest.New(t)}
 }
 
 func (f federation) add(site string, flags ...string) *cluster.Node {

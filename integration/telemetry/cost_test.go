@@ -23,7 +23,7 @@ func TestTheCostOfTracing(t *testing.T) {
 		t.Skip("give -cost 2m to measure")
 	}
 	c := startCollector(t)
-	runs := []*cluster.Cluster{newCluster(t), newCluster(t, "OTEL_EXPORTER_OTLP_ENDPOINT="+c.http), newCluster(t)}
+	runs := []*cluster.Cluster{clustertest.New(t), clusterWith(t, "OTEL_EXPORTER_OTLP_ENDPOINT="+c.http), clustertest.New(t)}
 	for _, sites := range runs {
 		for _, name := range []string{"a", "b"} {
 			clustertest.Deploy(t, clustertest.AddSite(t, sites, name, "--cpu", "1"), fmt.Sprintf(`CREATE TABLE tick (k BIGINT, v BIGINT)

@@ -51,7 +51,7 @@ func TestPromtoolAcceptsTheRulesAndTheDashboardsQueries(t *testing.T) {
 
 func TestMetricsAreValidAndAreThoseThatTheExamplesAndDocsName(t *testing.T) {
 	t.Parallel()
-	sites := newCluster(t)
+	sites := clustertest.New(t)
 	home, host := clustertest.AddSite(t, sites, "a"), clustertest.AddSite(t, sites, "b")
 	clustertest.Deploy(t, host, tickTable)
 	clustertest.Deploy(t, home, tickTable+countTicks)

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
@@ -104,11 +105,10 @@ func listen(t *testing.T) net.Listener {
 	return listener
 }
 
-func newCluster(t *testing.T, env ...string) *cluster.Cluster {
+// clusterWith returns one whose nodes have these environment variables.
+func clusterWith(t *testing.T, env ...string) *cluster.Cluster {
 	t.Helper()
-	sites, err := cluster.New(testenv.Binary(t))
-	testenv.Must(t, err)
-	t.Cleanup(func() { _ = sites.Close() })
+	sites := clustertest.New(t)
 	sites.Env = env
 	return sites
 }

@@ -32,7 +32,7 @@ func trees(records []record) map[string][]string {
 func TestTheCollectorGetsOneTraceFromThreeSites(t *testing.T) {
 	t.Parallel()
 	c := startCollector(t)
-	sites := newCluster(t, promptly(c.http)...)
+	sites := clusterWith(t, promptly(c.http)...)
 	home := clustertest.AddSite(t, sites, "a")
 	clustertest.AddSite(t, sites, "b")
 	sites.Env = append(promptly(c.grpc), "OTEL_EXPORTER_OTLP_PROTOCOL=grpc", "OTEL_SERVICE_NAME=edge", "OTEL_RESOURCE_ATTRIBUTES=region=north")
@@ -75,7 +75,7 @@ func TestTheCollectorGetsOneTraceFromThreeSites(t *testing.T) {
 func TestSheddingMovesAndRestoresAreTraced(t *testing.T) {
 	t.Parallel()
 	c := startCollector(t)
-	sites := newCluster(t, promptly(c.http)...)
+	sites := clusterWith(t, promptly(c.http)...)
 	n := clustertest.AddSite(t, sites, "a", "--cpu", "0.1")
 	clustertest.Deploy(t, n, tickTable+`CREATE QUERY keyed WITH (parallelism = 2) AS SELECT v, COUNT(*) AS n`+eachSecond+`, v;`)
 	if move := c.await(t, "move key groups"); move.Attributes["weir.query"] != "keyed" || move.Attributes["weir.key_groups"] == 0.0 {
@@ -98,7 +98,7 @@ func TestSheddingMovesAndRestoresAreTraced(t *testing.T) {
 func TestASiteCountsEachThingOnceAndTracesAFailover(t *testing.T) {
 	t.Parallel()
 	c := startCollector(t)
-	sites := newCluster(t, promptly(c.http)...)
+	sites := clusterWith(t, promptly(c.http)...)
 	first := clustertest.AddSite(t, sites, "a")
 	for range 2 {
 		_, err := sites.AddNode(t.Context(), first)
@@ -160,7 +160,7 @@ func TestACollectorThatIsDownCostsOneWarning(t *testing.T) {
 					}
 				}()
 				env := append(promptly("http://"+listener.Addr().String()), "OTEL_EXPORTER_OTLP_PROTOCOL="+protocol, "OTEL_EXPORTER_OTLP_TIMEOUT=1000")
-				n := clustertest.AddSite(t, newCluster(t, env...), "a")
+				n := clustertest.AddSite(t, clusterWith(t, env...), "a")
 				clustertest.Deploy(t, n, tickTable+countTicks)
 				testenv.Eventually(t, "the node warned, and its query ran", func() bool {
 					queries, _ := n.Queries(t.Context())

@@ -4,19 +4,18 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 	"github.com/weir-stream/weir/internal/wan"
 )
 
 func TestSitesMeasureNoLessThanTheDelayOfTheirLink(t *testing.T) {
 	network := wan.New()
-	defer func() { testenv.Must(t, network.Close()) }()
-	c, err := cluster.New(testenv.Binary(t))
-	testenv.Must(t, err)
-	defer func() { testenv.Must(t, c.Close()) }()
+	t.Cleanup(func() { testenv.Must(t, network.Close()) })
+	c := clustertest.New(t)
 	var machines [2]*wan.Machine
 	for i := range machines {
+		var err error
 		if machines[i], err = network.Add(); err != nil {
 			testenv.Absent(t, err.Error())
 		}

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
@@ -30,7 +31,8 @@ func share(t *testing.T, rows []string, sites ...*cluster.Node) {
 }
 
 func TestResultsSurviveKillsAndRescaling(t *testing.T) {
-	c := newCluster(t, testenv.Binary(t))
+	t.Parallel()
+	c := clustertest.New(t)
 	oslo, lima := addSite(t, c, "oslo"), addSite(t, c, "lima", "guest_code=true")
 	queries := map[string]string{"tumbling": tumbling, "bursts": bursts, "residues": residues}
 	sql := create(strings.Fields(functions)...)
@@ -80,7 +82,8 @@ func TestResultsSurviveKillsAndRescaling(t *testing.T) {
 }
 
 func TestAHostRunsGuestCodeOnlyIfItsPolicyAllows(t *testing.T) {
-	c := newCluster(t, testenv.Binary(t))
+	t.Parallel()
+	c := clustertest.New(t)
 	oslo, lima := addSite(t, c, "oslo"), addSite(t, c, "lima")
 	rows := events(2000)
 	want := run(t, native(t), 0, "", "run", "-e", fileOf(t, rows)+tumbling)
@@ -123,16 +126,15 @@ func TestAHostRunsGuestCodeOnlyIfItsPolicyAllows(t *testing.T) {
 }
 
 func TestNativeFunctionsRunBesideTheTablesOfSitesThatHaveThem(t *testing.T) {
-	c := newCluster(t, native(t))
+	t.Parallel()
+	c := clustertest.NewOf(t, native(t))
 	oslo, lima := addSite(t, c, "oslo"), addSite(t, c, "lima")
 	rows := events(2000)
 	deploy(t, oslo, exact("tumbling", tumbling))
 	share(t, append(rows, last, last), oslo, lima)
 	expect(t, oslo, "tumbling", run(t, native(t), 0, "", "run", "-e", fileOf(t, rows)+tumbling))
 
-	stock, err := cluster.New(testenv.Binary(t))
-	must(t, err)
-	defer func() { must(t, stock.Close()) }()
+	stock := clustertest.New(t)
 	stock.Nodes = []*cluster.Node{oslo}
 	addSite(t, stock, "pune")
 	deploy(t, oslo, exact("later", tumbling))
@@ -145,7 +147,8 @@ func TestNativeFunctionsRunBesideTheTablesOfSitesThatHaveThem(t *testing.T) {
 }
 
 func TestAFaultyModuleFailsOnlyItsOwnQuery(t *testing.T) {
-	c := newCluster(t, testenv.Binary(t))
+	t.Parallel()
+	c := clustertest.New(t)
 	oslo, err := c.Add(t.Context(), "oslo", "--memory", "512MB")
 	must(t, err)
 	lima := addSite(t, c, "lima", "guest_code=true")
@@ -180,7 +183,8 @@ func TestAFaultyModuleFailsOnlyItsOwnQuery(t *testing.T) {
 }
 
 func TestModulesReachEveryNodeAndBackupsAndAreFreed(t *testing.T) {
-	c := newCluster(t, testenv.Binary(t))
+	t.Parallel()
+	c := clustertest.New(t)
 	first := addSite(t, c, "oslo")
 	sql := create("mix") + exact("mixed", "SELECT mix(v, 1) AS m FROM events")
 	deploy(t, first, sql)

@@ -93,21 +93,6 @@ func create(names ...string) (sql string) {
 	return sql
 }
 
-func newCluster(t *testing.T, binary string) *cluster.Cluster {
-	t.Parallel()
-	c, err := cluster.New(binary)
-	must(t, err)
-	t.Cleanup(func() {
-		for _, n := range c.Nodes {
-			if t.Failed() {
-				t.Logf("%s:\n%s", n.Site, n.Log())
-			}
-		}
-		must(t, c.Close())
-	})
-	return c
-}
-
 const columns = "(k VARCHAR, v BIGINT, s VARCHAR, ts TIMESTAMP, WATERMARK FOR ts AS ts)"
 
 // addSite starts a site that takes events by HTTP, and shares them.

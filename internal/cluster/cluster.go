@@ -94,8 +94,7 @@ var readyLine = regexp.MustCompile(`msg=ready .*api=(\S+)`)
 func (n *Node) Start(ctx context.Context, flags ...string) error {
 	words := slices.Concat(n.under, []string{n.cluster.binary, "node", "--data", n.Data}, flags)
 	command := exec.Command(words[0], words[1:]...)
-	// The user's token is for the user's own nodes.
-	// The user's settings are meant for another node.
+	// The user's settings and token are meant for the user's own nodes.
 	command.Env = append(slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "WEIR_") }), n.cluster.Env...)
 	command.SysProcAttr = tiedToParent()
 	stderr, err := command.StderrPipe()

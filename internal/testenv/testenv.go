@@ -1,5 +1,6 @@
-// Package testenv finds what tests need from outside the repository. When it is
-// absent a test is skipped with the reason, or fails if CI=true.
+// Package testenv holds what the tests of all packages share: ways to wait for a
+// condition, the weir binary, and what they need from outside the repository. When
+// that is absent a test is skipped with the reason, or fails if CI=true.
 package testenv
 
 import (

@@ -29,14 +29,7 @@ var (
 	testColumns = results.Columns([]batch.Column{{Name: "k", Type: batch.Text}})
 )
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("it never came about that %s", what)
-		}
-	}
-}
+var eventually = testenv.Eventually
 
 // fakeSite has three nodes, and a query and a table that are both called x and have one owner.
 type fakeSite struct {

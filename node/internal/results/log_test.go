@@ -17,14 +17,7 @@ import (
 
 var testColumns = Columns([]batch.Column{{Name: "k", Type: batch.Text}})
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("it never came about that %s", what)
-		}
-	}
-}
+var eventually = testenv.Eventually
 
 func open(t testing.TB, s shard.Shard, cache int64, keep plan.Retention) *Log {
 	t.Helper()
