@@ -65,7 +65,7 @@ linters:
             - pkg: github.com/weir-stream/weir/federation
             - pkg: github.com/weir-stream/weir/scaling
         shedding:
-          files: ["${base-path}/shedding/**"]
+          files: ["${base-path}/shedding/**", "${base-path}/internal/shed/**"]
           deny:
             - pkg: github.com/weir-stream/weir/cmd
             - pkg: github.com/weir-stream/weir/experiments
@@ -95,8 +95,8 @@ linters:
             - pkg: github.com/weir-stream/weir/shedding
             - pkg: github.com/weir-stream/weir/storage
         internal:
-          # catalogtest is only for tests, of storage and of what stands on it.
-          files: ["${base-path}/internal/**", "!${base-path}/internal/catalogtest/**"]
+          # catalogtest is only for tests, of storage and of what stands on it. shed stands on shedding.
+          files: ["${base-path}/internal/**", "!${base-path}/internal/catalogtest/**", "!${base-path}/internal/shed/**"]
           deny:
             - pkg: github.com/weir-stream/weir/cmd
             - pkg: github.com/weir-stream/weir/experiments

@@ -25,10 +25,12 @@ const (
 // DemoOptions are those of `weir demo`.
 type DemoOptions struct {
 	// Shedder, if set, is the one policy to show, instead of random and then fair.
-	Shedder  string
+	Shedder string
+	// Duration is how long the demo runs, its start included.
 	Duration time.Duration
-	Output   io.Writer
-	// Log is told the console's address when Output is JSON.
+	// Output takes the live view, or the summary. It must be set.
+	Output io.Writer
+	// Log, if set, is told the console's address when Output is JSON.
 	Log io.Writer
 	// JSON replaces the live view with one summary at the end.
 	JSON bool

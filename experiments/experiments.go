@@ -1,10 +1,13 @@
-// Package experiments holds the demo and the published evaluations.
+// Package experiments holds the demo and the published evaluations, for
+// `weir demo` and `weir experiment`.
 //
-// Those on real nodes start this same program as `weir node`, on loopback, and
-// leave nothing running. Every figure that they report was measured in that run.
+// Those on real nodes start the calling program as `weir node`, so it must be a whole
+// weir, whose main calls cmd.Main. They use only this machine, and leave nothing
+// running. Every figure that they report was measured in that run.
 package experiments
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,6 +20,7 @@ import (
 
 // Experiment names an evaluation.
 type Experiment struct {
+	// Name is what Run takes.
 	Name string
 	// Shows says in a few words what it measures.
 	Shows string
@@ -50,10 +54,11 @@ func List() []Experiment {
 
 // Options are those of `weir experiment`.
 type Options struct {
-	// Traces is the folder of public data. If it is empty, data is generated.
+	// Traces is the folder of public data. If it is empty, data is generated where it can be.
 	Traces string
-	// Out is the folder to write to.
-	Out  string
+	// Out is the folder to write to. Run creates it.
+	Out string
+	// Seed picks the generated data and the simulated federations.
 	Seed uint64
 	// Duration, if set, is how long to measure real nodes for, in all.
 	Duration time.Duration
@@ -61,7 +66,7 @@ type Options struct {
 	Shedder string
 	// Scenario, if set, is the file that describes the federation to simulate.
 	Scenario string
-	// Report takes a copy of the report, and Log what is going on.
+	// Report takes a copy of the report, and Log what is going on. Either may be nil.
 	Report, Log io.Writer
 }
 
@@ -70,6 +75,7 @@ var ErrNoScenario = errors.New("takes no --scenario: only fairness and scalabili
 
 // Run runs an experiment, and writes summary.json, report.md and its plots.
 func Run(ctx context.Context, name string, o Options) error {
+	o.Report, o.Log = cmp.Or(o.Report, io.Discard), cmp.Or(o.Log, io.Discard)
 	for _, e := range List() {
 		if e.Name != name {
 			continue

@@ -1,45 +1,24 @@
-// Package shedding decides what an overloaded node keeps. A [Policy] sets keep
-// rates, and a [Sampler] turns a keep rate into rows.
+// Package shedding decides what an overloaded node keeps. Every 250 ms the node
+// describes its load in a [Round], and its [Policy] sets the keep rate of each [Point].
 //
 // The package is pure: it has no clock, socket, goroutine or disk, so the node
 // and the simulator drive the same code. Only [Register], [NewPolicy] and
 // [Policies] are safe for concurrent use.
 //
-// # Driving a policy
+// # Writing a policy
 //
-// A node has one Policy and one [Round], and numbers its rounds from 1. For each
-// query that reads here it keeps a [History]. Every 250 ms it does this:
+// Implement [Policy], and [Register] it before a node or an experiment starts.
+// Decide sets the Keep of every point, so that [Round.Load] is within Capacity.
+// [Query.Others] tells it what the rest of the federation gives a query, and
+// [Round.Floors] what each point is owed.
 //
-//  1. Fill the Round. Carry each [Point]'s Keep and Memo over from the last
-//     round; both are zero for a new point. Tables, queries and points may come,
-//     go and change places between rounds.
-//  2. For each query, call [History.Recall] with the latest report from its
-//     home and the number of this node's round that the home had last heard.
-//  3. Call [Round.Step], and apply RateOf(Keep) at each point.
-//  4. For each query, call [History.Record] with its Part. Send each home one
-//     message: this round's number, and the parts of that home's queries.
-//
-// Every 250 ms a home sums, with [Report.Add], the latest part from each host
-// of each of its queries. It leaves out a host that has been silent for [MaxAge]
-// rounds, whose sources so count 0. It sends each host the reports of its
-// queries, and the number of its round whose parts they include. A home that
-// is also a host treats itself like any other, without the network.
-//
-// The echoed round number tells a host how old a report is without a shared
-// clock, and which share of it is its own, so that it never reacts twice to a
-// gap that it has already closed. Any message may be lost; drop one that is
-// older than the last. Without reports a node levels on what it knows locally.
-// The encodings carry no version: the protocol that holds them does.
+// Tables, queries and points may come, go and change places between rounds, so
+// an index means nothing in the next. A point's Keep and Memo are carried over,
+// and are zero for a new one. To test a policy, fill a Round and call [Round.Step].
 //
 // # Guests
 //
 // With [Round.Guests], Step holds each of them, and all together, to [Caps] while
 // others want the capacity. It does so by lowering ceilings around Decide, so a
 // policy need know nothing of it, and no report or option of a guest can undo it.
-//
-// # Writing a policy
-//
-// Implement [Policy], and [Register] it before a node or an experiment starts.
-// Decide sets the Keep of every point, so that [Round.Load] is within Capacity.
-// [Query.Others] tells it what the rest of the federation gives a query.
 package shedding

@@ -154,7 +154,7 @@ func TestLevellingOnOneNode(t *testing.T) {
 		"ahead, with room":       {shared(2, 2, Part{SIC: 0.5, Points: 1}), []float64{1, 1}},
 		"held up by the floor":   {shared(0.4, 2, Part{SIC: 0.5, Points: 1}), []float64{0.1, 0.3}},
 		"an unreachable source":  {shared(0.6, 2, Part{}), []float64{0.4, 0.2}},
-		"a report that is stale": {shared(0.6, maxRoundTrip+1, Part{SIC: 0.3, Points: 1}), []float64{0.3, 0.3}},
+		"a report that is stale": {shared(0.6, math.Inf(1), Part{SIC: 0.3, Points: 1}), []float64{0.3, 0.3}},
 	} {
 		for _, policyName := range []string{"themis", "fair"} {
 			r, p := *c.round, policy(t, policyName)

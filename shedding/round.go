@@ -1,5 +1,7 @@
 package shedding
 
+import "slices"
+
 // DefaultFloor is the usual value of Round.Floor.
 const DefaultFloor = 0.5
 
@@ -16,11 +18,15 @@ type Round struct {
 	// once the costs that shedding cannot lower have come off.
 	Capacity float64
 	// Floor is the share of an even split that every point is owed, from 0 to 1.
-	Floor   float64
+	Floor float64
+
+	// A policy changes nothing in these but what Decide names.
 	Tables  []Table
 	Queries []Query
 	Points  []Point
-	// Guests, if there are any, are held to Caps.
+
+	// Guests, if there are any, are held to Caps. Step sees to that, and a
+	// policy may ignore these fields and those that follow.
 	Guests []Guest
 	Caps   Caps
 	// Budget, if set, is what guests may fill even if Capacity allows a burst beyond it.
@@ -47,7 +53,7 @@ type Query struct {
 	Guest  int     // its home's place in Round.Guests, from 1, or 0 if no cap applies
 
 	Report Report  // the latest totals from its home
-	Age    float64 // of Report, in rounds; +Inf if there is none
+	Age    float64 // of Report, in rounds; +Inf if there is none from the last 6 s
 	Sent   Part    // this node's share of Report
 
 	Part Part // out: this node's share now, to send to the home
@@ -58,7 +64,7 @@ type Query struct {
 // Others returns what the other nodes last gave the query, and false if there
 // is no report recent enough to tell.
 func (q *Query) Others() (Part, bool) {
-	if !(q.Age <= maxRoundTrip) || q.Report.Points == 0 {
+	if !(q.Age < huge) || q.Report.Points == 0 {
 		return Part{}, false
 	}
 	r, s := q.Report, q.Sent
@@ -119,9 +125,9 @@ func (r *Round) Load() float64 {
 	return load + r.decoding(tops)
 }
 
-// Floors appends the keep rate that each point is owed: Floor times its rate if
-// the capacity were split by weight alone. Max-min fairness without it would
-// starve big sources to feed small ones, and ruin the estimates.
+// Floors appends the keep rate that each point is owed, in the order of Points: Floor
+// times its rate if the capacity were split by weight alone. Max-min fairness
+// without it would starve big sources to feed small ones, and ruin the estimates.
 func (r *Round) Floors(to []float64) []float64 {
 	r.tidy()
 	return r.floors(to)
@@ -220,4 +226,9 @@ func positiveOr(x, fallback float64) float64 {
 		return x
 	}
 	return fallback
+}
+
+// resized returns a slice of n arbitrary items, never nil, in s's memory if they fit.
+func resized[T any](s []T, n int) []T {
+	return slices.Grow(s[:0], max(n, 1))[:n]
 }

@@ -14,7 +14,7 @@ const (
 
 // Estimator holds the Horvitz-Thompson sums of a sample whose rows were kept
 // independently, each with probability 1/weight. The zero value is an empty
-// sample, and samples of disjoint inputs merge.
+// sample, and samples of disjoint inputs merge. It is not safe for concurrent use.
 type Estimator struct {
 	// Kept is the number of rows in the sample.
 	Kept int64
@@ -28,7 +28,7 @@ type Estimator struct {
 	Risk, RiskSquares float64
 }
 
-// Add takes a kept row of value x.
+// Add takes a kept row of value x. Its weight is 1 ÷ the chance that it had of being kept.
 func (e *Estimator) Add(x, weight float64) {
 	e.Kept++
 	e.Count += weight
@@ -94,41 +94,4 @@ func (e *Estimator) margin(variance float64, units int64, unitsPerDegree float64
 	}
 	degrees := max(1, (effective-1)/unitsPerDegree)
 	return (z95 + (z95*z95*z95+z95)/(4*degrees)) * math.Sqrt(variance), true
-}
-
-// Cluster holds the sums of rows that were sampled by the same key: each was
-// kept if the key's hash ranked below 1/weight. The zero value has no rows.
-type Cluster struct {
-	rows, total float64
-	// count and sum are the same, weighted.
-	count, sum float64
-}
-
-// Sums gives access to the cluster's four numbers, so that it can be stored.
-func (c *Cluster) Sums() [4]*float64 { return [...]*float64{&c.rows, &c.total, &c.count, &c.sum} }
-
-// ClusterOf returns the cluster of one row of value x. A row of weight 1 was
-// sure to be kept, and needs none.
-func ClusterOf(x, weight float64) Cluster {
-	return Cluster{rows: 1, total: x, count: weight, sum: weight * x}
-}
-
-// Join moves the rows of other into c, which has the same key, and adds to the
-// variances what comes of their being kept together. The rows themselves are
-// given to Add or Merge.
-//
-// The Horvitz-Thompson term of two rows is x₁x₂(w₁w₂ - max(w₁, w₂)). Join takes
-// the weight of the row whose cluster is heavier on average for the maximum,
-// which needs no list of rows. That is exact if the two clusters' weights do
-// not interleave, and otherwise errs on the wide side for values of one sign.
-func (e *Estimator) Join(c *Cluster, other Cluster) {
-	heavy, light := *c, other
-	if heavy.count*light.rows < light.count*heavy.rows {
-		heavy, light = light, heavy
-	}
-	count, sum := light.count-light.rows, light.sum-light.total
-	e.CountVariance += 2 * heavy.count * count
-	e.Covariance += heavy.count*sum + heavy.sum*count
-	e.SumVariance += 2 * heavy.sum * sum
-	*c = Cluster{c.rows + other.rows, c.total + other.total, c.count + other.count, c.sum + other.sum}
 }

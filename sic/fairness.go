@@ -1,8 +1,8 @@
 package sic
 
 // Jain returns Jain's fairness index: 1 when all values are equal, and 1/n when
-// one of n has everything. Values that are all needlessly low score 1 as well,
-// so report the least of them beside it.
+// one of n has everything. Values that are all needlessly low, or none, score 1
+// as well, so report the least of them beside it.
 func Jain(values []float64) float64 {
 	var sum, squares float64
 	for _, v := range values {

@@ -16,6 +16,7 @@ import (
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/internal/wire"
 	"github.com/weir-stream/weir/shedding"
 )
@@ -31,7 +32,7 @@ func reports(node string, round uint64, sources int, queries ...uint64) []byte {
 	message := wire.AppendUint(wire.AppendUint([]byte{reportsTag, 1}, uint64(crc32.ChecksumIEEE([]byte(node)))), round)
 	message = wire.AppendUint(message, uint64(len(queries)))
 	for _, q := range queries {
-		message = shedding.Report{Points: 1000}.Append(wire.AppendUint(wire.AppendUint(message, q), uint64(sources)))
+		message = shed.AppendReport(wire.AppendUint(wire.AppendUint(message, q), uint64(sources)), shedding.Report{Points: 1000})
 	}
 	return message
 }

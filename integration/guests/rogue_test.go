@@ -13,6 +13,7 @@ import (
 	"github.com/weir-stream/weir/federation"
 	"github.com/weir-stream/weir/internal/cluster"
 	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/internal/wire"
 	"github.com/weir-stream/weir/query"
 	"github.com/weir-stream/weir/shedding"
@@ -133,7 +134,7 @@ func (r *rogue) Receive(l *federation.Link, message []byte) error {
 		var queries []uint64
 		for range from.Count() {
 			queries = append(queries, from.Uint())
-			r.parts[queries[len(queries)-1]] = shedding.ReadPart(from)
+			r.parts[queries[len(queries)-1]] = shed.ReadPart(from)
 		}
 		if r.lying {
 			_ = l.Send(reports(l.Node(), r.round, 1, queries...))

@@ -7,11 +7,11 @@ import (
 	"math/rand/v2"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/ledger"
 	"github.com/weir-stream/weir/internal/operator"
 	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/query"
 	"github.com/weir-stream/weir/shedding"
-	"github.com/weir-stream/weir/sic"
 )
 
 const (
@@ -172,7 +172,7 @@ type cursor struct {
 
 	rate      shedding.Rate
 	nextRound batch.Time
-	ledger    sic.Ledger
+	ledger    ledger.Ledger
 	truth     []truth
 }
 
@@ -236,7 +236,7 @@ func (c *cursor) push(before batch.Time) error {
 		kept = c.env.Kept
 	}
 	reach := batch.Span{Start: before, End: seen.End}
-	c.ledger.Add(sic.Entry{Seen: seen, Reach: reach, Offered: int64(len(times)), Kept: kept, Heaviest: c.rate.Weight()}, c.scan.Grain)
+	c.ledger.Add(ledger.Entry{Seen: seen, Reach: reach, Offered: int64(len(times)), Kept: kept, Heaviest: c.rate.Weight()}, c.scan.Grain)
 	return nil
 }
 

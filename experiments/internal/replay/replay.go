@@ -14,6 +14,7 @@ import (
 	"slices"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/shedding"
 )
 
@@ -97,7 +98,7 @@ type feed struct {
 	Source
 	random  *rand.Rand
 	cursors []*cursor
-	sampler shedding.Sampler
+	sampler shed.Sampler
 	seed    uint64
 
 	block    *batch.Batch

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/internal/wire"
 	"github.com/weir-stream/weir/shedding"
 )
@@ -38,8 +39,8 @@ type site struct {
 	index     int
 	beat      float64 // when in each round it decides, in seconds
 	policy    shedding.Policy
-	histories []shedding.History // for each of the round's queries
-	homed     []int              // the queries whose home it is
+	histories []shed.History // for each of the round's queries
+	homed     []int          // the queries whose home it is
 	homes     []*link
 	hosts     []*link
 	// otherHosts leaves the site itself out of hosts.
@@ -87,7 +88,7 @@ func newFederation(s *Scenario, w *world, policy string, seed uint64, trips roun
 		}
 		f.sites = append(f.sites, &site{
 			share: part, index: i, beat: f.network.Float64() * roundSeconds, policy: p,
-			histories: make([]shedding.History, len(part.queries)),
+			histories: make([]shed.History, len(part.queries)),
 		})
 	}
 	for q, home := range w.homes {
@@ -174,8 +175,8 @@ func (f *federation) sendParts(host *site, now float64) {
 		for k, i := range l.queries {
 			part := host.round.Queries[i].Part
 			host.histories[i].Record(f.round, part)
-			f.buffer = part.Append(f.buffer[:0])
-			m.parts[k] = shedding.ReadPart(wire.NewReader(f.buffer))
+			f.buffer = shed.AppendPart(f.buffer[:0], part)
+			m.parts[k] = shed.ReadPart(wire.NewReader(f.buffer))
 			size += idBytes + len(f.buffer)
 		}
 		m.size = traffic{size, size}
@@ -192,7 +193,7 @@ func (f *federation) gossip(home *site, now float64) {
 	}
 	for _, l := range home.hosts {
 		l.up.deliver(now, f.round, &home.received)
-		if f.round-l.up.arrived > shedding.MaxAge {
+		if f.round-l.up.arrived > shed.MaxAge {
 			l.up.last = message{}
 		}
 		for k, part := range l.up.last.parts {
@@ -201,8 +202,8 @@ func (f *federation) gossip(home *site, now float64) {
 		header += idBytes + f.numberBytes(l.up.last.round)
 	}
 	for _, q := range home.homed {
-		f.buffer = f.reports[q].Append(f.buffer[:0])
-		f.reports[q] = shedding.ReadReport(wire.NewReader(f.buffer))
+		f.buffer = shed.AppendReport(f.buffer[:0], f.reports[q])
+		f.reports[q] = shed.ReadReport(wire.NewReader(f.buffer))
 		if all += idBytes + len(f.buffer); wire.Gossiped(f.hosts[q], home.otherHosts) {
 			onTopic += idBytes + len(f.buffer)
 		}
@@ -216,7 +217,7 @@ func (f *federation) gossip(home *site, now float64) {
 		for k, i := range l.queries {
 			m.parts[k] = shedding.Part(f.reports[l.host.queries[i]])
 			if !wire.Gossiped(f.hosts[l.host.queries[i]], home.otherHosts) {
-				f.buffer = m.parts[k].Append(f.buffer[:0])
+				f.buffer = shed.AppendPart(f.buffer[:0], m.parts[k])
 				m.size.sent += idBytes + len(f.buffer)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/machine"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/shedding"
 )
 
@@ -46,7 +47,7 @@ type Controller struct {
 type hostedQuery struct {
 	key     QueryKey
 	sources int
-	history shedding.History
+	history shed.History
 	report  shedding.Report
 	heard   uint64
 	// index is its place in the round numbered seen.

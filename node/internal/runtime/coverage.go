@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/ledger"
 	"github.com/weir-stream/weir/internal/operator"
-	"github.com/weir-stream/weir/sic"
 )
 
 // cover says how much of their sources a batch of results saw.
@@ -41,21 +41,21 @@ func (m *merge) cover(b *batch.Batch) operator.Coverage {
 
 // tally returns the source's counts for a batch of results, and the share of
 // their time in which the source was there at all.
-func (in *Inlet) tally(b *batch.Batch) (t sic.Tally, present float64) {
+func (in *Inlet) tally(b *batch.Batch) (t ledger.Tally, present float64) {
 	switch {
 	case b.Span == batch.AllTime || in.scan.Time < 0 && !b.Span.IsZero():
 		return in.lifeTally()
 	case !b.Span.IsZero():
 		return in.ledger.Over(b.Span), in.presence(b.Span)
 	case in.link != connected && !in.awaited():
-		return sic.Tally{}, 0
+		return ledger.Tally{}, 0
 	}
 	// Rows that went through no window stand for the moment at which they passed.
 	share := 1 / b.Weight
 	if len(in.merge.inlets) > 1 && in.latest.counts.Offered > 0 && !in.latest.canWait {
 		share = in.latest.rate.Fraction()
 	}
-	return sic.Tally{Offered: 1, Kept: share, Shed: share < 1, Heaviest: 1 / share}, 1
+	return ledger.Tally{Offered: 1, Kept: share, Shed: share < 1, Heaviest: 1 / share}, 1
 }
 
 // awaited reports whether a source without an edge may yet send its rows in time.
@@ -64,7 +64,7 @@ func (in *Inlet) awaited() bool {
 	return in.link == pending && in.lineage != 0 || in.link == lost && options.WaitSet && between(in.heardAt, now()) < options.Wait
 }
 
-func (in *Inlet) lifeTally() (t sic.Tally, present float64) {
+func (in *Inlet) lifeTally() (t ledger.Tally, present float64) {
 	counts := in.earlier
 	counts.add(in.latest.counts)
 	t = in.ledger.Over(batch.AllTime)
@@ -89,9 +89,9 @@ func (in *Inlet) presence(window batch.Span) float64 {
 	if in.link == connected && in.latest.idle {
 		unheard.Start = batch.MaxTime
 	}
-	absent := sic.Overlap(window, unheard)
+	absent := ledger.Overlap(window, unheard)
 	for _, gap := range in.gaps {
-		absent += sic.Overlap(window, batch.Span{Start: gap.Start, End: min(gap.End, unheard.Start)})
+		absent += ledger.Overlap(window, batch.Span{Start: gap.Start, End: min(gap.End, unheard.Start)})
 	}
 	return max(0, 1-absent)
 }

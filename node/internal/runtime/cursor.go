@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/ledger"
 	"github.com/weir-stream/weir/internal/operator"
 	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/node/internal/connector"
 	"github.com/weir-stream/weir/shedding"
-	"github.com/weir-stream/weir/sic"
 )
 
 // QueryKey names one deployment of a query in the whole federation.
@@ -78,7 +78,7 @@ type Cursor struct {
 	// rate holds for the current wave.
 	rate     shedding.Rate
 	throttle throttle
-	ledger   sic.Ledger
+	ledger   ledger.Ledger
 	// seenUntil is the end of the latest ledger entry.
 	seenUntil batch.Time
 	// doubt is the lowest keep rate since the clock reached latest.

@@ -4,10 +4,10 @@ import (
 	"time"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/ledger"
 	"github.com/weir-stream/weir/internal/operator"
 	"github.com/weir-stream/weir/node/internal/connector"
 	"github.com/weir-stream/weir/shedding"
-	"github.com/weir-stream/weir/sic"
 )
 
 // heartbeat is the longest that a cursor goes without a marker. It is a little
@@ -84,7 +84,7 @@ func (c *Cursor) settle(f *feed, w *wave) {
 	default:
 		// The ledger speaks of rows that are still held here, so it waits for them.
 		held := c.ledger
-		c.ledger = sic.Ledger{}
+		c.ledger = ledger.Ledger{}
 		c.send(w.now, nil)
 		c.ledger = held
 	}
@@ -156,7 +156,7 @@ func (c *Cursor) book(l *lane) float64 {
 		}
 		c.seenUntil = seen.End
 		if !l.block.CanWait && !c.spec.Options.Exact {
-			c.record(sic.Entry{Seen: seen, Reach: reach, Offered: int64(l.block.Rows), Kept: int64(in.kept), Heaviest: c.rate.Weight(), Skipped: in.skipped})
+			c.record(ledger.Entry{Seen: seen, Reach: reach, Offered: int64(l.block.Rows), Kept: int64(in.kept), Heaviest: c.rate.Weight(), Skipped: in.skipped})
 		}
 	}
 	if c.clock != nil {
@@ -198,7 +198,7 @@ func (c *Cursor) bookSkipped(rows int64, until batch.Time) {
 		reach = batch.Span{Start: seen.Start.Add(-c.clock.delay), End: seen.End.Add(c.clock.delay)}
 	}
 	c.seenUntil = seen.End
-	c.record(sic.Entry{Seen: seen, Reach: reach, Offered: rows, Skipped: true})
+	c.record(ledger.Entry{Seen: seen, Reach: reach, Offered: rows, Skipped: true})
 }
 
 // boundShedRows extends the reach of shed rows until a later row moves the clock.
@@ -209,7 +209,7 @@ func (c *Cursor) boundShedRows(f *feed, w *wave) {
 		return
 	}
 	if c.doubt < shedding.KeepAll && c.clock.latest > c.latest {
-		c.record(sic.Entry{
+		c.record(ledger.Entry{
 			Seen:     batch.Span{Start: c.clock.latest, End: c.clock.latest + 1},
 			Reach:    batch.Span{Start: c.latest, End: c.clock.latest.Add(c.clock.delay + 1)},
 			Heaviest: c.doubt.Weight(), Skipped: c.doubt == 0,
@@ -223,7 +223,7 @@ func (c *Cursor) boundShedRows(f *feed, w *wave) {
 	}
 }
 
-func (c *Cursor) record(e sic.Entry) { c.ledger.Add(c.blurred(e), c.spec.Fragment.Scan.Grain) }
+func (c *Cursor) record(e ledger.Entry) { c.ledger.Add(c.blurred(e), c.spec.Fragment.Scan.Grain) }
 
 // advanceOrFail reports whether the cursor goes on.
 func (c *Cursor) advanceOrFail(p operator.Progress) bool {
@@ -283,7 +283,7 @@ func (c *Cursor) send(now batch.Time, cut *place) {
 	if c.trace(&p); !c.outlet.send(c, p) || p.last {
 		c.stop()
 	}
-	c.output, c.ledger = nil, sic.Ledger{}
+	c.output, c.ledger = nil, ledger.Ledger{}
 	c.sentWatermark, c.sentAt = c.next.watermark, now
 	c.next.notes = nil
 }

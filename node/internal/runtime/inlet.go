@@ -6,10 +6,10 @@ import (
 	"sync/atomic"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/ledger"
 	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/internal/wire"
 	"github.com/weir-stream/weir/shedding"
-	"github.com/weir-stream/weir/sic"
 )
 
 // Source names one table at one site, as read by one fragment of a query.
@@ -77,7 +77,7 @@ type Inlet struct {
 	heardAt batch.Time
 	// lastWatermark is the latest one before the end of the input.
 	lastWatermark batch.Time
-	ledger        sic.Ledger
+	ledger        ledger.Ledger
 	// gaps are the stretches that no edge covered. An open one ends at MaxTime.
 	gaps []batch.Span
 	// idleThrough is the latest watermark that closed while the source was idle.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/node/internal/connector"
 	"github.com/weir-stream/weir/shedding"
 )
@@ -22,7 +23,7 @@ type lane struct {
 	feed    *feed
 	index   int
 	decoder connector.Decoder
-	sampler shedding.Sampler
+	sampler shed.Sampler
 
 	block connector.Block
 	// skipped counts the rows that were passed over just before the block.

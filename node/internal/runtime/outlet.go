@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/ledger"
 	"github.com/weir-stream/weir/shedding"
-	"github.com/weir-stream/weir/sic"
 )
 
 // parcel is some output, and the marker and ledger entries that speak of it.
@@ -16,7 +16,7 @@ import (
 type parcel struct {
 	messages [][]byte
 	marker   marker
-	ledger   sic.Ledger
+	ledger   ledger.Ledger
 	made     batch.Time
 	// expires is when its rows are shed if they have not left, or MaxTime.
 	expires batch.Time

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/ledger"
 	"github.com/weir-stream/weir/internal/operator"
 	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/query"
 	"github.com/weir-stream/weir/shedding"
-	"github.com/weir-stream/weir/sic"
 )
 
 // oneTable answers the planner with the same live table under any name.
@@ -78,11 +78,11 @@ func (h *home) message(m marker, weight int, seconds ...int) []byte {
 	if err != nil {
 		h.t.Fatal(err)
 	}
-	var ledger sic.Ledger
+	var entries ledger.Ledger
 	for _, s := range seconds {
 		b := &batch.Batch{Columns: []*batch.Vector{{Type: batch.Timestamp, Ints: []int64{int64(second(s))}}}, Rows: 1, Weight: float64(weight)}
 		seen := batch.Span{Start: second(s), End: second(s) + 1}
-		ledger.Add(sic.Entry{Seen: seen, Reach: seen, Offered: int64(weight), Kept: 1}, h.plan.Fragments[0].Scan.Grain)
+		entries.Add(ledger.Entry{Seen: seen, Reach: seen, Offered: int64(weight), Kept: 1}, h.plan.Fragments[0].Scan.Grain)
 		if err := input.Push(b); err != nil {
 			h.t.Fatal(err)
 		}
@@ -92,7 +92,7 @@ func (h *home) message(m marker, weight int, seconds ...int) []byte {
 	}
 	m.rate = shedding.RateOf(1 / float64(weight))
 	m.lineage = max(m.lineage, 1)
-	return endCut(ledger.Drain(m.append(slices.Concat(out.messages...))), Bookmark("cut"))
+	return endCut(entries.Drain(m.append(slices.Concat(out.messages...))), Bookmark("cut"))
 }
 
 func (h *home) send(site string, m marker, weight int, seconds ...int) {

@@ -5,12 +5,12 @@ import (
 	"time"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/ledger"
 	"github.com/weir-stream/weir/internal/operator"
 	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/internal/wire"
 	"github.com/weir-stream/weir/node/internal/share"
 	"github.com/weir-stream/weir/query"
-	"github.com/weir-stream/weir/sic"
 )
 
 // Screen stands between a table and a fragment that may not have all of it.
@@ -208,7 +208,7 @@ func (c *Cursor) blur(p *parcel) {
 }
 
 // blurred widens a ledger entry, whose bounds are the times of rows, to whole seconds.
-func (c *Cursor) blurred(e sic.Entry) sic.Entry {
+func (c *Cursor) blurred(e ledger.Entry) ledger.Entry {
 	if c.spec.Screen.MinGroupRows > 0 {
 		for _, s := range [...]*batch.Span{&e.Seen, &e.Reach} {
 			s.Start, s.End = s.Start.Floor(batch.Second), nextSecond(s.End)

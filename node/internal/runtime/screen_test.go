@@ -8,10 +8,10 @@ import (
 	"testing/synctest"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/ledger"
 	"github.com/weir-stream/weir/internal/operator"
 	"github.com/weir-stream/weir/internal/wire"
 	"github.com/weir-stream/weir/query"
-	"github.com/weir-stream/weir/sic"
 )
 
 // Each group has about 13 rows, which come in 16 posts or more.
@@ -83,8 +83,8 @@ func TestMarkersBehindAGateHoldNoRowsTime(t *testing.T) {
 					from.Batch(states)
 					continue
 				}
-				m, ledger := readMarker(from), sic.Ledger{}
-				ledger.Read(from, batch.Second)
+				m, entries := readMarker(from), ledger.Ledger{}
+				entries.Read(from, batch.Second)
 				if markers++; m.watermark != m.watermark.Floor(batch.Second) || m.since != m.since.Floor(batch.Second) || len(m.notes) > 0 {
 					t.Errorf("%+v", m)
 				}
@@ -96,7 +96,7 @@ func TestMarkersBehindAGateHoldNoRowsTime(t *testing.T) {
 			t.Errorf("only %d markers came", markers)
 		}
 		c := &Cursor{spec: CursorSpec{Screen: Screen{MinGroupRows: 2}}}
-		if e := c.blurred(sic.Entry{Seen: batch.Span{Start: 1_200_000, End: 1_700_000}}); e.Seen != (batch.Span{Start: 1e6, End: 2e6}) {
+		if e := c.blurred(ledger.Entry{Seen: batch.Span{Start: 1_200_000, End: 1_700_000}}); e.Seen != (batch.Span{Start: 1e6, End: 2e6}) {
 			t.Errorf("the ledger says %+v", e)
 		}
 	})

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/ledger"
 	"github.com/weir-stream/weir/shedding"
-	"github.com/weir-stream/weir/sic"
 )
 
 // State is where a query is in its life.
@@ -173,7 +173,7 @@ func (in *Inlet) status() SourceStatus {
 // recentAbsence returns the share of the last ten seconds in which the source was lost.
 func (in *Inlet) recentAbsence() float64 {
 	present := now()
-	return sic.Overlap(batch.Span{Start: present.Add(-recently), End: present}, in.lastAbsence)
+	return ledger.Overlap(batch.Span{Start: present.Add(-recently), End: present}, in.lastAbsence)
 }
 
 func (in *Inlet) explain(s SourceStatus) string {

@@ -4,9 +4,9 @@ import (
 	"testing"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/ledger"
 	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/internal/wire"
-	"github.com/weir-stream/weir/sic"
 )
 
 // sender is a cursor reduced to its throttle and its outlet.
@@ -106,16 +106,16 @@ func TestRowsThatWaitTooLongAreShedAndCounted(t *testing.T) {
 	for i := range 3 {
 		p := parcel{messages: [][]byte{make([]byte, 1<<16)}, made: second(i), expires: second(i + 1)}
 		p.marker.counts = Counts{Offered: int64(100 * (i + 1)), Kept: int64(100 * (i + 1))}
-		p.ledger.Add(sic.Entry{Seen: batch.Span{Start: second(i), End: second(i + 1)}, Reach: batch.Span{Start: second(i), End: second(i + 1)}, Offered: 100, Kept: 100}, 0)
+		p.ledger.Add(ledger.Entry{Seen: batch.Span{Start: second(i), End: second(i + 1)}, Reach: batch.Span{Start: second(i), End: second(i + 1)}, Offered: 100, Kept: 100}, 0)
 		o.send(nil, p)
 	}
 	if len(delivered) != 2 {
 		t.Fatalf("want the first parcel and the second's marker, and got %d messages", len(delivered))
 	}
-	var ledger sic.Ledger
+	var entries ledger.Ledger
 	r := wire.NewReader(delivered[1][1:])
 	m := readMarker(r)
-	if ledger.Read(r, 0); m.counts != (Counts{Offered: 200, Kept: 100}) || m.cause != fullEdge || ledger.Over(batch.AllTime).Share() != 0 {
-		t.Errorf("%+v, with %+v", m, ledger)
+	if entries.Read(r, 0); m.counts != (Counts{Offered: 200, Kept: 100}) || m.cause != fullEdge || entries.Over(batch.AllTime).Share() != 0 {
+		t.Errorf("%+v, with %+v", m, entries)
 	}
 }

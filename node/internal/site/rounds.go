@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir-stream/weir/federation"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/internal/wire"
 	"github.com/weir-stream/weir/node/internal/runtime"
 	"github.com/weir-stream/weir/shedding"
@@ -38,11 +39,11 @@ func (h *hostParts) read(r *wire.Reader) {
 	}
 	for i := 0; i < count && r.Err() == nil; i++ {
 		query := r.Uint()
-		h.byQuery[query] = shedding.ReadPart(r)
+		h.byQuery[query] = shed.ReadPart(r)
 	}
 }
 
-func (h *hostParts) fresh() bool { return time.Since(h.heardAt) < shedding.MaxAge*runtime.RoundPeriod }
+func (h *hostParts) fresh() bool { return time.Since(h.heardAt) < shed.MaxAge*runtime.RoundPeriod }
 
 // round steps the controller, sends each home its parts, and the hosts the totals
 // of this site's own queries.
@@ -97,7 +98,7 @@ func (s *Site) sendParts(round uint64, parts []runtime.QueryPart) {
 			home.parts.byQuery[p.Query.ID] = p.Part
 		default:
 			l := letters[home]
-			letters[home] = letter{l.count + 1, p.Part.Append(wire.AppendUint(l.body, p.Query.ID))}
+			letters[home] = letter{l.count + 1, shed.AppendPart(wire.AppendUint(l.body, p.Query.ID), p.Part)}
 		}
 	}
 	header := wire.AppendBool(wire.AppendUint([]byte{partsTag}, round), s.controller.Load().Shedding)
@@ -136,7 +137,7 @@ func (s *Site) sendReports() (gossip []byte) {
 		report, sources := s.total(q, own)
 		s.controller.Hear(runtime.QueryKey{Home: s.config.Name, ID: q.ID}, sources, report, s.here.parts.round)
 		with := func(l letter) letter {
-			return letter{l.count + 1, report.Append(wire.AppendUint(wire.AppendUint(l.body, q.ID), uint64(sources)))}
+			return letter{l.count + 1, shed.AppendReport(wire.AppendUint(wire.AppendUint(l.body, q.ID), uint64(sources)), report)}
 		}
 		gossiped := len(own) > 0 && wire.Gossiped(len(own), len(hosts))
 		if gossiped {
@@ -212,7 +213,7 @@ func (s *Site) takeReports(home string, r *wire.Reader) error {
 		}
 	}
 	for range r.Count() {
-		query, sources, report := r.Uint(), r.Uint(), shedding.ReadReport(r)
+		query, sources, report := r.Uint(), r.Uint(), shed.ReadReport(r)
 		if r.Err() != nil {
 			break
 		}

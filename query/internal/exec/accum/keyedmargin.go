@@ -25,7 +25,7 @@ type keyedSample struct {
 	sic.Estimator
 	// keys numbers the hashes of the keys, and so indexes clusters.
 	keys     *state.Keys
-	clusters []sic.Cluster
+	clusters []cluster
 	// exported holds the clusters that have not changed since they last were.
 	exported state.Bits
 	// loners counts the rows that were sampled by themselves.
@@ -44,13 +44,13 @@ func (s *keyedSample) bytes() int {
 	return 256 + 64*len(s.clusters)
 }
 
-func (s *keyedSample) join(hash int64, c sic.Cluster) {
+func (s *keyedSample) join(hash int64, c cluster) {
 	if s.overflow = s.overflow || len(s.clusters) == maxSampledKeys; s.overflow {
 		s.keys, s.clusters, s.exported = nil, nil, nil
 		return
 	}
 	key := s.cluster(hash)
-	s.Join(&s.clusters[key], c)
+	s.clusters[key].join(c, &s.Estimator)
 	s.exported.Remove(key)
 }
 
@@ -86,7 +86,7 @@ func (m *keyedMargin) addSampled(ids []int32, args []state.Operand, weight float
 			continue
 		}
 		m.heap -= s.bytes()
-		s.join(int64(unit), sic.ClusterOf(x, weight))
+		s.join(int64(unit), clusterOf(x, weight))
 		m.heap += s.bytes()
 	}
 }

@@ -183,7 +183,7 @@ func (m *keyedMargin) export(to []byte, id int32, slice Slice) []byte {
 
 func (s *keyedSample) appendCluster(to []byte, key int32) []byte {
 	to = wire.AppendInt(to, s.keys.NumberOf(key))
-	for _, sum := range s.clusters[key].Sums() {
+	for _, sum := range s.clusters[key].sums() {
 		to = wire.AppendFloat(to, *sum)
 	}
 	return to
@@ -201,7 +201,7 @@ func (m *keyedMargin) adopt(r *wire.Reader, id int32) {
 	}
 	for r.Len() > 0 {
 		key := s.cluster(r.Int())
-		for _, sum := range s.clusters[key].Sums() {
+		for _, sum := range s.clusters[key].sums() {
 			*sum = r.Float()
 		}
 		s.exported.Add(key)

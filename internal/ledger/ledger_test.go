@@ -1,4 +1,4 @@
-package sic
+package ledger
 
 import (
 	"math"
@@ -65,10 +65,4 @@ func TestNoRowIsLostToMergingOrTheWire(t *testing.T) {
 			t.Fatalf("%d entries hold %+v, want %d and %d (%v)", len(got.entries), all, offered, kept, r.Err())
 		}
 	})
-}
-
-func TestJain(t *testing.T) {
-	if even, one := Jain([]float64{0.3, 0.3, 0.3}), Jain([]float64{1, 0, 0, 0}); math.Abs(even-1) > 1e-12 || one != 0.25 {
-		t.Errorf("got %g and %g", even, one)
-	}
 }

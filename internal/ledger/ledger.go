@@ -1,4 +1,7 @@
-package sic
+// Package ledger counts the rows that one source offered and kept, by time, which
+// is where a window's SIC comes from. A ledger is bounded, travels in an edge's
+// markers, and is not safe for concurrent use.
+package ledger
 
 import (
 	"slices"
