@@ -81,6 +81,12 @@ func (s *steward) staff(l *ledger) (added []string) {
 	working := min(max(l.Wanted-present, 0), room)
 	kept := min(working+l.SpareNodes, room)
 
+	// A drain can take long, and holds a place within the limit, so one that is wanted again is called off.
+	draining, missing := l.in(client.Draining), kept-len(l.in(client.Starting, client.Working, client.Spare))
+	for _, w := range draining[:min(max(missing, 0), len(draining))] {
+		w.State = client.Spare
+	}
+
 	// The highest slots go first, and wait for any higher one that is starting if they must.
 	joined, starting := l.in(client.Working, client.Spare), l.in(client.Starting)
 	for _, w := range slices.Backward(joined[min(kept, len(joined)):]) {

@@ -11,7 +11,8 @@
 //     that its stop cannot overtake the start.
 //   - A worker's token is void before its provider is told to stop it.
 //
-// Workers hold no units, so one that is given back only has to finish its blocks.
+// Workers hold no units, so one that is given back only has to finish its blocks
+// and hand over its instances of keyed operators.
 // A node with no provider that is not a worker only answers the steward.
 package fleet
 
@@ -222,4 +223,10 @@ func (f *Fleet) Status() (client.Scaling, error) {
 		status.Reason = "no voting node with a provider answers, so no worker is started or stopped: start one with --provider " + l.Provider
 	}
 	return status, err
+}
+
+// Recorded returns the counts of nodes and the workers in the catalog. Unlike Status, it asks no other node.
+func (f *Fleet) Recorded() client.Scaling {
+	l, _ := readLedger(f.Catalog) // Status reports a ledger that cannot be read.
+	return client.Scaling{MaxNodes: l.MaxNodes, Wanted: l.Wanted, Workers: l.Workers}
 }

@@ -233,7 +233,7 @@ func TestStaffingSettles(t *testing.T) {
 			l.Workers = slices.DeleteFunc(l.Workers, func(w client.Worker) bool { return w.State == client.Stopping && (!stormy || random.IntN(2) == 0) })
 			for i := range l.Workers {
 				switch w := &l.Workers[i]; {
-				case w.State == client.Draining, stormy && random.IntN(10) == 0:
+				case w.State == client.Draining && (!stormy || random.IntN(4) == 0), stormy && random.IntN(10) == 0:
 					w.State = client.Stopping
 				case w.State == client.Starting && (!stormy || random.IntN(2) == 0):
 					w.State = client.Spare
@@ -265,5 +265,35 @@ func TestDemandLeavesOutWhatABusyMachineAdds(t *testing.T) {
 		if got := s.observe(&ledger{}).Demand; got != want {
 			t.Errorf("with %g cores of useful time in 0.5 of CPU, demand is %g and not %g", useful, got, want)
 		}
+	}
+}
+
+func TestAWorkerIsNotStoppedWhileItHandsOverInstances(t *testing.T) {
+	const forEver = 10 * moveRounds
+	for _, c := range []struct{ holdsFor, answersFor, stopsIn, failures int }{
+		{0, forEver, 1 + restRounds, 0},
+		{200, forEver, 200 + restRounds, 0},
+		{forEver, 200, 200 + drainRounds, 0},
+		{forEver, forEver, 1 + moveRounds, 1},
+	} {
+		h := &hearing{report: report{Resting: true}}
+		s := &steward{Fleet: &Fleet{}, nodes: map[string]*hearing{"n": h}}
+		l, w, known := &ledger{}, &client.Worker{State: client.Draining, Node: "n", Provider: "another"}, &workerCase{}
+		for w.State == client.Draining && s.round < forEver {
+			s.round++
+			h.silence, h.Usage.Instances = max(s.round-c.answersFor, 0), min(max(c.holdsFor-s.round+1, 0), 1)
+			testenv.Must(t, s.reviewLive(l, w, known))
+		}
+		if s.round != c.stopsIn || len(l.news) != c.failures {
+			t.Errorf("%+v: it is stopped in round %d, with %v", c, s.round, l.news)
+		}
+	}
+}
+
+func TestADrainingWorkerThatIsWantedAgainGoesBackToWork(t *testing.T) {
+	s := &steward{Fleet: &Fleet{}, traits: provider.Traits{Grace: time.Minute}, nodes: map[string]*hearing{"a": {lasting: true}}}
+	l := &ledger{MaxNodes: 3, Wanted: 2, Workers: []client.Worker{{State: client.Draining}, {State: client.Draining, Slot: 1}}}
+	if added := s.staff(l); len(added) > 0 || l.Workers[0].State != client.Working || l.Workers[1].State != client.Draining {
+		t.Errorf("the workers are %+v", l.Workers)
 	}
 }

@@ -14,9 +14,11 @@ import (
 
 // These count rounds.
 const (
-	// A worker that is given back rests for restRounds, to finish what it was sent, or is given up after drainRounds.
+	// A worker that is given back rests for restRounds, to finish what it was sent. It is given up after
+	// drainRounds or, for as long as it answers that it still has instances to hand over, after moveRounds.
 	restRounds  = 2
 	drainRounds = 30
+	moveRounds  = 1800
 	// A new worker that lasts for provenRounds shows that the provider works again.
 	provenRounds = 30
 	maxBackOff   = 300
@@ -27,9 +29,9 @@ type workerCase struct {
 	// noticed is when this steward first saw it, in noticedRound.
 	noticed      time.Time
 	noticedRound int
-	// heard is the last round in which its node answered, and busy in which it did not rest.
-	heard, busy int
-	// draining is the round since which it has been.
+	// heard is the last round in which its node answered, busy in which it did not rest, and holding in which it had instances.
+	heard, busy, holding int
+	// draining is the round since which it has been, or 0.
 	draining    int
 	start, stop *call
 	stops       backOff
@@ -189,6 +191,12 @@ func (s *steward) reviewLive(l *ledger, w *client.Worker, c *workerCase) error {
 	if !answers || !h.Resting || h.Usage.Instances > 0 {
 		c.busy = s.round
 	}
+	if answers && h.Usage.Instances > 0 {
+		c.holding = s.round
+	}
+	if w.State != client.Draining {
+		c.draining = 0
+	}
 	var ended error
 	if !answers && !c.start.running() && w.Provider == s.traits.Name {
 		ended = s.Scaling.Provider.Ended(order(*w))
@@ -196,8 +204,7 @@ func (s *steward) reviewLive(l *ledger, w *client.Worker, c *workerCase) error {
 	_, failure := c.start.result()
 	switch {
 	case w.State == client.Draining:
-		c.draining = cmp.Or(c.draining, s.round)
-		if s.round-max(c.busy, c.draining) >= restRounds || s.round-c.draining >= drainRounds || ended != nil {
+		if ended != nil || s.drained(l, w.Name, c) {
 			w.State = client.Stopping
 		}
 	case failure != nil || ended != nil:
@@ -217,4 +224,15 @@ func (s *steward) reviewLive(l *ledger, w *client.Worker, c *workerCase) error {
 		s.starts = backOff{}
 	}
 	return nil
+}
+
+// drained reports whether a worker that is being given back may be stopped.
+func (s *steward) drained(l *ledger, name string, c *workerCase) bool {
+	c.draining = cmp.Or(c.draining, s.round)
+	if c.holding == s.round && s.round-c.draining >= moveRounds {
+		l.note(client.ScalingEvent{Kind: client.Failed, Worker: name,
+			Reason: fmt.Sprintf("its instances have not left it in %v, so their queries go back to their last checkpoints", moveRounds*s.Round)})
+		return true
+	}
+	return s.round-max(c.busy, c.draining) >= restRounds || s.round-max(c.holding, c.draining) >= drainRounds
 }
