@@ -1,7 +1,6 @@
 package provider
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 )
@@ -24,7 +22,6 @@ const (
 	anyLoopbackPort = "127.0.0.1:0"
 	// exitPatience is how long a process has to stop before it is killed.
 	exitPatience = 5 * time.Second
-	maxLogLine   = 4 << 10
 )
 
 // LocalConfig describes workers that are processes on this machine.
@@ -34,6 +31,7 @@ type LocalConfig struct {
 	Flags, Env []string
 	// Dir holds the workers' data folders and nothing else. It is removed at the start and at Close.
 	Dir string
+	// Log takes the workers' logs too.
 	Log *slog.Logger
 }
 
@@ -66,7 +64,7 @@ func (*local) Traits() Traits {
 func (l *local) Start(_ context.Context, w Worker, token string) error {
 	dir := filepath.Join(l.Dir, w.Name)
 	command := exec.Command(l.Program, slices.Concat(
-		[]string{"node", "--data", dir, "--listen", anyLoopbackPort, "--api", anyLoopbackPort, "--until-stdin-closes"}, l.Flags)...)
+		[]string{"node", "--data", dir, "--listen", anyLoopbackPort, "--api", anyLoopbackPort, "--until-stdin-closes"}, logFlags(l.Log), l.Flags)...)
 	command.Env = slices.Concat(os.Environ(), l.Env, []string{JoinVariable + "=" + token})
 	command.SysProcAttr = ownGroup()
 	lifeline, err := command.StdinPipe()
@@ -86,30 +84,12 @@ func (l *local) Start(_ context.Context, w Worker, token string) error {
 	l.mu.Unlock()
 	go func() {
 		defer close(c.exited)
-		complaint := l.relay(w, stderr)
+		complaint := relay(stderr, l.Log.With("worker", w.Name))
 		_ = command.Wait() // ProcessState says the same.
 		c.ending = fmt.Errorf("its process ended (%v)%s", command.ProcessState, complaint)
 		l.remove(dir)
 	}()
 	return nil
-}
-
-// relay passes a worker's log on, and returns the error with which it exited, if any.
-func (l *local) relay(w Worker, log io.Reader) (complaint string) {
-	lines := bufio.NewReaderSize(log, maxLogLine)
-	for {
-		text, _, err := lines.ReadLine()
-		if err != nil {
-			return complaint
-		}
-		line, level := string(text), slog.LevelWarn
-		if cause, isLast := strings.CutPrefix(line, "weir: "); isLast {
-			complaint, level = ": "+cause, slog.LevelDebug
-		} else if strings.Contains(line, " level=INFO ") {
-			level = slog.LevelDebug
-		}
-		l.Log.Log(context.Background(), level, "a worker says", "worker", w.Name, "line", line)
-	}
 }
 
 func (l *local) child(name string) *child {
