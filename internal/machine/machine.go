@@ -4,6 +4,8 @@ package machine
 
 import (
 	"os"
+	"path"
+	"path/filepath"
 	"runtime"
 	"runtime/metrics"
 	"strconv"
@@ -16,8 +18,10 @@ import (
 // that is less.
 func Cores() float64 {
 	cores := float64(runtime.NumCPU())
-	if limit := numbersIn("/sys/fs/cgroup/cpu.max"); len(limit) == 2 && limit[1] > 0 {
-		cores = min(cores, limit[0]/limit[1])
+	for _, limit := range cgroupLimits("/", "cpu.max") {
+		if len(limit) == 2 && limit[1] > 0 {
+			cores = min(cores, limit[0]/limit[1])
+		}
 	}
 	return cores
 }
@@ -29,10 +33,30 @@ func Memory() int64 {
 	if total == 0 {
 		total = whenUnknown
 	}
-	if limit := numbersIn("/sys/fs/cgroup/memory.max"); len(limit) == 1 {
+	for _, limit := range cgroupLimits("/", "memory.max") {
 		total = min(total, int64(limit[0]))
 	}
 	return total
+}
+
+// cgroupLimits returns the numbers in a file of the process's cgroup (v2) and of each one above it, where
+// they set a limit. A container sees its own cgroup at the top, but a systemd service is further down.
+func cgroupLimits(root, file string) (limits [][]float64) {
+	memberships, _ := os.ReadFile(filepath.Join(root, "proc/self/cgroup")) // Then only the top is looked at.
+	group := "/"
+	for line := range strings.Lines(string(memberships)) {
+		if own, found := strings.CutPrefix(strings.TrimSpace(line), "0::"); found {
+			group = path.Join("/", own)
+		}
+	}
+	for ; ; group = path.Dir(group) {
+		if limit := numbersIn(filepath.Join(root, "sys/fs/cgroup", group, file)); len(limit) > 0 {
+			limits = append(limits, limit)
+		}
+		if group == "/" {
+			return limits
+		}
+	}
 }
 
 // Resident returns the bytes of memory that the process holds.
@@ -46,8 +70,8 @@ func Resident() int64 {
 }
 
 // numbersIn returns the numbers in a file, or none unless it holds only numbers.
-func numbersIn(path string) []float64 {
-	text, err := os.ReadFile(path)
+func numbersIn(file string) []float64 {
+	text, err := os.ReadFile(file)
 	if err != nil {
 		return nil
 	}
