@@ -11,6 +11,13 @@ import (
 
 const accessCategory = "Access"
 
+// The variables that stand in for a client's flags.
+const (
+	apiVariable       = "WEIR_API"
+	tokenFileVariable = "WEIR_API_TOKEN_FILE"
+	caVariable        = "WEIR_API_CA"
+)
+
 func accessFlags() []cli.Flag {
 	text := func(name, usage, byDefault string) cli.Flag {
 		return &cli.StringFlag{Name: name, Category: accessCategory, Usage: usage, DefaultText: byDefault}
@@ -37,8 +44,8 @@ func chosenAccess(c *cli.Context) node.Access {
 
 func credentialFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.StringFlag{Name: "api-token-file", Usage: "the `FILE` with the node's API token", DefaultText: "the token in $" + client.TokenVariable, EnvVars: []string{"WEIR_API_TOKEN_FILE"}},
-		&cli.StringFlag{Name: "api-ca", Usage: "with https://, trust the PEM certificates in `FILE`", DefaultText: "the system's", EnvVars: []string{"WEIR_API_CA"}},
+		&cli.StringFlag{Name: "api-token-file", Usage: "the `FILE` with the node's API token", DefaultText: "the token in $" + client.TokenVariable, EnvVars: []string{tokenFileVariable}},
+		&cli.StringFlag{Name: "api-ca", Usage: "with https://, trust the PEM certificates in `FILE`", DefaultText: "the system's", EnvVars: []string{caVariable}},
 	}
 }
 

@@ -79,7 +79,7 @@ func wantArguments(c *cli.Context, n int) error {
 // clientFlags returns a command's own flags, and those for reaching a node.
 func clientFlags(own ...cli.Flag) []cli.Flag {
 	return slices.Concat(own, []cli.Flag{
-		&cli.StringFlag{Name: "api", Usage: "the node's API, as `HOST:PORT` or https://HOST:PORT", Value: client.DefaultAddress, EnvVars: []string{"WEIR_API"}},
+		&cli.StringFlag{Name: "api", Usage: "the node's API, as `HOST:PORT` or https://HOST:PORT", Value: client.DefaultAddress, EnvVars: []string{apiVariable}},
 		&cli.DurationFlag{Name: "wait", Usage: "wait this `TIME` for a node that is still starting", DefaultText: "none"},
 	}, credentialFlags())
 }

@@ -111,7 +111,7 @@ func valuesOf(flag string) []string {
 func queryNames(ctx context.Context, words []string) (names []string) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	address := os.Getenv("WEIR_API")
+	address := os.Getenv(apiVariable)
 	if i := slices.Index(words[:len(words)-1], "--api"); i >= 0 {
 		// Bash splits words at colons.
 		address = words[i+1]
@@ -119,7 +119,7 @@ func queryNames(ctx context.Context, words []string) (names []string) {
 			address += rest[0] + rest[1]
 		}
 	}
-	credentials := client.Credentials{Token: os.Getenv(client.TokenVariable), CAFile: os.Getenv("WEIR_API_CA")}
+	credentials := client.Credentials{Token: os.Getenv(client.TokenVariable), TokenFile: os.Getenv(tokenFileVariable), CAFile: os.Getenv(caVariable)}
 	queries, _ := client.NewWith(cmp.Or(address, client.DefaultAddress), credentials).Queries(ctx) // With no node, there is nothing to offer.
 	for _, q := range queries {
 		names = append(names, q.Name)

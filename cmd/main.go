@@ -29,7 +29,7 @@ const (
 // Main runs the command line in args, which starts with the program's name, and
 // returns the exit status. It takes over the process's signals and Go runtime limits.
 func Main(args []string) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := signal.NotifyContext(context.Background(), stopSignals()...)
 	defer stop()
 	// After the first signal, a second one kills.
 	context.AfterFunc(ctx, stop)
@@ -38,7 +38,7 @@ func Main(args []string) int {
 	app := newApp()
 	err := app.RunContext(ctx, flagsFirst(app, args))
 	// A reader that has seen enough, such as head, is no failure.
-	if err == nil || errors.Is(err, syscall.EPIPE) {
+	if err = apartFrom(err, syscall.EPIPE); err == nil {
 		return 0
 	}
 	if errors.Is(err, context.Canceled) {
@@ -46,6 +46,27 @@ func Main(args []string) int {
 	}
 	fmt.Fprintln(os.Stderr, "weir:", printableLines(err.Error()))
 	return exitStatus(err)
+}
+
+// stopSignals leaves out a hangup under nohup, since listening for it would undo that.
+func stopSignals() []os.Signal {
+	if signal.Ignored(syscall.SIGHUP) {
+		return []os.Signal{os.Interrupt, syscall.SIGTERM}
+	}
+	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
+}
+
+// apartFrom returns the failures that are joined in err, less those that a harmless one caused.
+func apartFrom(err, harmless error) (rest error) {
+	if !errors.Is(err, harmless) {
+		return err
+	}
+	if joined, isJoined := err.(interface{ Unwrap() []error }); isJoined {
+		for _, part := range joined.Unwrap() {
+			rest = errors.Join(rest, apartFrom(part, harmless))
+		}
+	}
+	return rest
 }
 
 func newApp() *cli.App {

@@ -58,9 +58,9 @@ func run(c *cli.Context) (err error) {
 		ctx, cancel = context.WithTimeout(ctx, c.Duration("duration"))
 		defer cancel()
 	}
-	if err = node.Run(ctx, job); errors.Is(err, context.DeadlineExceeded) {
+	if err = node.Run(ctx, job); errors.Is(err, context.DeadlineExceeded) && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		job.Warn("--duration was over before the input, so results that were still open were dropped")
-		return nil
+		return apartFrom(err, context.DeadlineExceeded)
 	}
 	return err
 }
