@@ -15,6 +15,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/cluster/clustertest"
+	"github.com/weir-stream/weir/internal/format"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
@@ -76,7 +77,7 @@ func TestTopFitsAnyScreenAndAnyText(t *testing.T) {
 		v.scroll(topKey(rapid.IntRange(int(keyUp), int(keyEnd)).Draw(t, "key")))
 		columns, height := rapid.IntRange(1, 200).Draw(t, "columns"), rapid.IntRange(1, 60).Draw(t, "height")
 		lines := v.frame(columns, height)
-		if len(lines) != height || slices.ContainsFunc(lines, func(line string) bool { return textWidth(line) > columns }) {
+		if len(lines) != height || slices.ContainsFunc(lines, func(line string) bool { return format.TextWidth(line) > columns }) {
 			t.Fatalf("this does not fit:\n%s", strings.Join(lines, "\n"))
 		}
 		if all := strings.Join(append(lines, v.whole()...), ""); strings.ContainsFunc(all, unicode.IsControl) || strings.ContainsRune(all, '\u202e') {

@@ -8,11 +8,9 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
-
-	"golang.org/x/text/width"
 
 	"github.com/weir-stream/weir/internal/client"
+	"github.com/weir-stream/weir/internal/format"
 	"github.com/weir-stream/weir/sic"
 )
 
@@ -204,7 +202,7 @@ func align(rows [][]string, columns int) []string {
 			if row[i] = printable(row[i]); i == 0 {
 				row[i] = cut(row[i], max(columns/3, len("QUERY")))
 			}
-			widths[i] = max(widths[i], textWidth(row[i]))
+			widths[i] = max(widths[i], format.TextWidth(row[i]))
 		}
 	}
 	lines := make([]string, len(rows))
@@ -212,7 +210,7 @@ func align(rows [][]string, columns int) []string {
 		var line strings.Builder
 		for i, cell := range row {
 			if line.WriteString(cell); widths[i] > 0 && i < len(row)-1 {
-				line.WriteString(strings.Repeat(" ", widths[i]-textWidth(cell)+2))
+				line.WriteString(strings.Repeat(" ", widths[i]-format.TextWidth(cell)+2))
 			}
 		}
 		lines[n] = strings.TrimRight(line.String(), " ")
@@ -222,33 +220,13 @@ func align(rows [][]string, columns int) []string {
 
 // cut shortens text to a number of columns, and marks the cut.
 func cut(text string, columns int) string {
-	if textWidth(text) <= columns {
+	if format.TextWidth(text) <= columns {
 		return text
 	}
 	for i, r := range text {
-		if columns -= runeWidth(r); columns < 1 {
+		if columns -= format.RuneWidth(r); columns < 1 {
 			return text[:i] + "~"
 		}
 	}
 	return text
-}
-
-func textWidth(text string) (n int) {
-	for _, r := range text {
-		n += runeWidth(r)
-	}
-	return n
-}
-
-func runeWidth(r rune) int {
-	if r <= unicode.MaxASCII {
-		return 1
-	}
-	if unicode.In(r, unicode.Mn, unicode.Me) {
-		return 0
-	}
-	if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
-		return 2
-	}
-	return 1
 }

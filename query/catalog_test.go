@@ -67,7 +67,7 @@ func (c catalog) Sink(name string) (plan.Schema, error) { return c.Table("", nam
 
 func (c catalog) View(name string) (string, bool) {
 	s, found := c[strings.ToLower(name)]
-	return s.Text, found && s.Kind == query.CreateView
+	return s.Text, found && s.Kind == plan.CreateView
 }
 
 func (catalog) Variable(name string) (string, bool) {

@@ -7,8 +7,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"golang.org/x/text/width"
-
+	"github.com/weir-stream/weir/internal/format"
 	"github.com/weir-stream/weir/query/internal/sql"
 )
 
@@ -16,7 +15,8 @@ import (
 type Error struct {
 	// Line and Column count from 1, and Column counts characters.
 	Line, Column int
-	Message      string
+	// Message says what is wrong, without the place.
+	Message string
 	// Source is the whole of that line.
 	Source string
 
@@ -37,7 +37,7 @@ func (e *Error) Error() string {
 	if last < len(line) {
 		after += "..."
 	}
-	return fmt.Sprintf("line %d, column %d: %s\n%s%s\n%*s^", e.Line, e.Column, printable(e.Message), before, after, cells(before), "")
+	return fmt.Sprintf("line %d, column %d: %s\n%s%s\n%*s^", e.Line, e.Column, printable(e.Message), before, after, format.TextWidth(before), "")
 }
 
 // Unwrap returns the error of the catalog or the caller, if one was the cause.
@@ -68,19 +68,4 @@ func printable(s string) string {
 		}
 		return r
 	}, strings.NewReplacer("\t", "    ", "\n", " ").Replace(s))
-}
-
-// cells is the width of s on a terminal.
-func cells(s string) int {
-	n := 0
-	for _, r := range s {
-		switch kind := width.LookupRune(r).Kind(); {
-		case unicode.In(r, unicode.Mn, unicode.Me):
-		case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
-			n += 2
-		default:
-			n++
-		}
-	}
-	return n
 }

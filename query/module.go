@@ -14,9 +14,6 @@ import (
 	"github.com/weir-stream/weir/query/internal/wasm"
 )
 
-// MaxModuleBytes is the size of the largest WebAssembly module.
-const MaxModuleBytes = wasm.MaxBytes
-
 // Module is a WebAssembly module. Plans that name it can be compiled for as long as anything holds it.
 type Module struct{ compiled *wasm.Module }
 
@@ -33,7 +30,7 @@ func (m *Module) Err() error {
 	return err
 }
 
-// ModuleHash returns the SHA-256, in hex, that a CREATE FUNCTION gives its module, if it gives one.
+// ModuleHash returns the SHA-256, in hex, that a CREATE FUNCTION gives its module, or "" if it gives none.
 func (s *Statement) ModuleHash() string { return s.syntax.Module.Hash }
 
 // Function returns what a CREATE FUNCTION defines. It waits until the module is ready.
@@ -56,7 +53,7 @@ func ReadModules(text string) (pinned string, modules map[string][]byte, err err
 	statements, _ := Parse(text) // Whoever is given the text reports its faults.
 	pinned, modules = text, map[string][]byte{}
 	for _, s := range slices.Backward(statements) {
-		if s.Kind != CreateFunction {
+		if s.Kind != plan.CreateFunction {
 			continue
 		}
 		named := s.syntax.Module
@@ -82,25 +79,18 @@ func readModule(path string) ([]byte, error) {
 		return nil, fmt.Errorf("cannot read the module: %w", err)
 	}
 	defer func() { _ = file.Close() }() // Nothing was written.
-	code, err := io.ReadAll(io.LimitReader(file, MaxModuleBytes+1))
-	if len(code) > MaxModuleBytes {
-		err = fmt.Errorf("%s is over the limit of %d MiB for a module: import less, or build it with -ldflags=-s", path, MaxModuleBytes>>20)
+	code, err := io.ReadAll(io.LimitReader(file, plan.MaxModuleBytes+1))
+	if len(code) > plan.MaxModuleBytes {
+		err = fmt.Errorf("%s is over the limit of %d MiB for a module: import less, or build it with -ldflags=-s", path, plan.MaxModuleBytes>>20)
 	}
 	return code, err
 }
 
-// Natives lists the functions and operators that are built into this program.
+// Natives lists, by name, the users' functions and operators that are built into this program.
 func Natives() (functions []*plan.Function) {
 	for _, native := range udf.Natives() {
 		functions = append(functions, native.Function())
 	}
 	slices.SortStableFunc(functions, func(a, b *plan.Function) int { return strings.Compare(a.Name, b.Name) })
 	return functions
-}
-
-// LimitGuestCode holds the functions of another site's fragment to the default limits.
-func LimitGuestCode(functions []*plan.Function) {
-	for _, f := range functions {
-		f.Timeout, f.Memory = min(f.Timeout, wasm.DefaultTimeout), min(f.Memory, wasm.DefaultMemory)
-	}
 }

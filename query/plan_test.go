@@ -61,14 +61,14 @@ func outcome(q *plan.Query, err error) string {
 	} else if err != nil {
 		return "with no place: " + err.Error()
 	}
-	explained := query.Explain(q)
-	lines := []string{explained.Home}
+	fragments, home := query.Explain(q)
+	lines := []string{home}
 	for i, f := range q.Fragments {
 		title := fmt.Sprintf("fragment %d: grain %v, reach %v", i, f.Scan.Grain.Std(), f.Scan.Reach.Std())
 		if f.Scan.Unordered {
 			title += ", unordered"
 		}
-		lines = append(lines, title, explained.Fragments[i])
+		lines = append(lines, title, fragments[i])
 	}
 	if q.PerSource {
 		lines = append(lines, "per source")

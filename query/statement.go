@@ -1,7 +1,3 @@
-// Package query turns SQL into plans, and plans into running operators.
-//
-// Parse and Plan do no I/O of their own and keep no state, so any number of
-// goroutines may call them. Every fault in SQL is an *Error, which has a place.
 package query
 
 import (
@@ -12,38 +8,23 @@ import (
 	"github.com/weir-stream/weir/query/internal/sql"
 )
 
-// Kind says what a statement does.
-type Kind uint8
-
-// The kinds of statement.
-const (
-	CreateTable = Kind(sql.CreateTable)
-	CreateView  = Kind(sql.CreateView)
-	CreateQuery = Kind(sql.CreateQuery)
-	// Select is a bare SELECT or INSERT, which has no name.
-	Select    = Kind(sql.BareQuery)
-	DropTable = Kind(sql.DropTable)
-	DropView  = Kind(sql.DropView)
-	DropQuery = Kind(sql.DropQuery)
-
-	CreateFunction = Kind(sql.CreateFunction)
-	DropFunction   = Kind(sql.DropFunction)
-)
-
 // Statement is one statement, as Parse returns it.
 type Statement struct {
-	Kind Kind
-	// Name is spelled as it was written. Names match in any letter case.
-	Name                           string
+	// Kind says what it does.
+	Kind plan.StatementKind
+	// Name is spelled as it was written, and is empty for a bare SELECT or INSERT.
+	// Names match in any letter case.
+	Name string
+	// Replace, IfExists and IfNotExists say that it has OR REPLACE, IF EXISTS or IF NOT EXISTS.
 	Replace, IfExists, IfNotExists bool
 	// Text is the statement's source, which can be parsed alone.
 	Text string
 	// Canonical is equal for statements that differ only in spacing, comments,
 	// the letter case of keywords, OR REPLACE and IF NOT EXISTS.
 	Canonical string
-	// Table is set for CreateTable.
+	// Table is what a CREATE TABLE declares, and otherwise nil.
 	Table *plan.Table
-	// Options are those of a CreateView.
+	// Options are those of a CREATE VIEW. Plan reads those of a query, and Function those of a function.
 	Options []plan.Option
 
 	syntax *sql.Statement
@@ -51,7 +32,7 @@ type Statement struct {
 	source string
 }
 
-// Parse reads statements with semicolons between them.
+// Parse reads statements with semicolons between them. It checks their syntax, and looks up no name.
 func Parse(text string) ([]Statement, error) {
 	parsed, err := sql.Parse(text)
 	if err != nil {
@@ -60,14 +41,14 @@ func Parse(text string) ([]Statement, error) {
 	statements := make([]Statement, len(parsed))
 	for i, s := range parsed {
 		statements[i] = Statement{
-			Kind: Kind(s.Kind), Name: s.Name.Text,
+			Kind: s.Kind, Name: s.Name.Text,
 			Replace: s.Replace, IfExists: s.IfExists, IfNotExists: s.IfNotExists,
 			Text: s.Text, Canonical: s.Canonical, syntax: s, source: text,
 		}
-		if s.Kind == sql.CreateTable {
+		if s.Kind == plan.CreateTable {
 			statements[i].Table = table(s)
 		}
-		if s.Kind == sql.CreateView {
+		if s.Kind == plan.CreateView {
 			statements[i].Options = table(s).Options
 		}
 	}
@@ -85,7 +66,8 @@ func table(s *sql.Statement) *plan.Table {
 	return t
 }
 
-// Plan plans a query. For a view it checks the SELECT, and plans it as a query.
+// Plan plans a query. A view is only checked, so its plan has columns and cannot be run.
+// Any other statement gives an error.
 func (s *Statement) Plan(c plan.Catalog) (*plan.Query, error) {
 	if s.syntax == nil || s.syntax.Query == nil {
 		return nil, s.Blame(errors.New("this statement is not a query"))
@@ -96,6 +78,10 @@ func (s *Statement) Plan(c plan.Catalog) (*plan.Query, error) {
 	}
 	return q, nil
 }
+
+// Explain describes each fragment, and the home, of a query that Plan returned. Each
+// has one operator a line, with its inputs indented below it, and no newline at its end.
+func Explain(q *plan.Query) (fragments []string, home string) { return planner.Explain(q) }
 
 // Blame returns err as an *Error that points at the option named by a
 // *plan.OptionError, or else at the statement's name. A nil error, and one that

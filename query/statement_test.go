@@ -27,7 +27,7 @@ func TestParseSplitsStatements(t *testing.T) {
 		t.Fatal(err)
 	}
 	type summary struct {
-		kind       query.Kind
+		kind       plan.StatementKind
 		name, text string
 		flags      [3]bool
 	}
@@ -36,10 +36,10 @@ func TestParseSplitsStatements(t *testing.T) {
 		got = append(got, summary{s.Kind, s.Name, s.Text, [3]bool{s.Replace, s.IfExists, s.IfNotExists}})
 	}
 	want := []summary{
-		{query.CreateView, "V;", `CREATE OR REPLACE VIEW "V;" AS SELECT ';' FROM t`, [3]bool{0: true}},
-		{query.DropQuery, "q", "drop query if exists q", [3]bool{1: true}},
-		{query.CreateQuery, "q", "CREATE QUERY IF NOT EXISTS q AS INSERT INTO s (SELECT a FROM t)", [3]bool{2: true}},
-		{query.Select, "", "INSERT INTO s SELECT a FROM t", [3]bool{}},
+		{plan.CreateView, "V;", `CREATE OR REPLACE VIEW "V;" AS SELECT ';' FROM t`, [3]bool{0: true}},
+		{plan.DropQuery, "q", "drop query if exists q", [3]bool{1: true}},
+		{plan.CreateQuery, "q", "CREATE QUERY IF NOT EXISTS q AS INSERT INTO s (SELECT a FROM t)", [3]bool{2: true}},
+		{plan.BareQuery, "", "INSERT INTO s SELECT a FROM t", [3]bool{}},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)

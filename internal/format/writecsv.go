@@ -3,7 +3,6 @@ package format
 import (
 	"cmp"
 	"io"
-	"unsafe"
 
 	"github.com/weir-stream/weir/internal/batch"
 )
@@ -55,7 +54,7 @@ func (w *csvWriter) Write(b *batch.Batch) error {
 			default:
 				// No JSON value is a formula: at worst it is a negative number.
 				w.scratch = appendCompact(w.scratch[:0], v.Texts[row])
-				to = w.appendText(to, unsafe.String(unsafe.SliceData(w.scratch), len(w.scratch)), false)
+				to = w.appendText(to, view(w.scratch), false)
 			}
 		}
 		if err := w.endRow(to); err != nil {

@@ -7,6 +7,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"unsafe"
 
 	"github.com/weir-stream/weir/internal/batch"
 )
@@ -142,3 +143,6 @@ func appendFloat(to []byte, f float64) []byte {
 }
 
 func isNull(v *batch.Vector, row int) bool { return v.Type == batch.Null || v.IsNull(row) }
+
+// view returns b as a string that is valid until b changes.
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }

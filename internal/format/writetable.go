@@ -7,8 +7,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"golang.org/x/text/width"
-
 	"github.com/weir-stream/weir/internal/batch"
 )
 
@@ -73,7 +71,7 @@ func (w *tableWriter) Write(b *batch.Batch) error {
 }
 
 func (w *tableWriter) endCell(column int, cells []byte) {
-	w.widths[column] = max(w.widths[column], min(screenWidth(cells[len(w.cells):]), widestColumn))
+	w.widths[column] = max(w.widths[column], min(TextWidth(view(cells[len(w.cells):])), widestColumn))
 	w.cells, w.ends = cells, append(w.ends, len(cells))
 }
 
@@ -90,7 +88,7 @@ func (w *tableWriter) layOut() {
 	for i, end := range w.ends {
 		c := i % len(w.columns)
 		cell := w.cells[start:end]
-		padding := max(0, w.widths[c]-screenWidth(cell))
+		padding := max(0, w.widths[c]-TextWidth(view(cell)))
 		if w.columns[c].Type.Numeric() {
 			owed, padding = owed+padding, 0
 		}
@@ -156,19 +154,4 @@ func appendPrintable(to []byte, text string) []byte {
 		to = append(to[:start], to[start+1:len(to)-1]...)
 	}
 	return to
-}
-
-func screenWidth(text []byte) (n int) {
-	for len(text) > 0 {
-		r, size := utf8.DecodeRune(text)
-		text = text[size:]
-		if size == 1 {
-			n++
-		} else if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
-			n += 2
-		} else if !unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf) {
-			n++
-		}
-	}
-	return n
 }

@@ -11,6 +11,14 @@ import (
 // UserPrefix and the name of a user's function are the Func of a call to it, which no built-in function can then have.
 const UserPrefix = "user "
 
+// The limits of WebAssembly modules.
+const (
+	MaxModuleBytes = 12 << 20
+	// DefaultTimeout and DefaultMemory are also the most that another site's function gets.
+	DefaultTimeout = batch.Second
+	DefaultMemory  = 128 << 20
+)
+
 // FunctionKind says where a query may call a user's function.
 type FunctionKind string
 
@@ -42,6 +50,11 @@ type Function struct {
 // Stateful reports whether f is an operator that has state.
 func (f *Function) Stateful() bool {
 	return slices.ContainsFunc(f.Stages, func(s kernel.Spec) bool { return s.Stateful })
+}
+
+// LimitAsGuest holds a function of another site's fragment to the default limits.
+func (f *Function) LimitAsGuest() {
+	f.Timeout, f.Memory = min(f.Timeout, DefaultTimeout), min(f.Memory, DefaultMemory)
 }
 
 // Bars reports whether f may not run beside a table. An OperatorCatalog decides on native operators.

@@ -3,6 +3,7 @@ package op_test
 import (
 	"testing"
 
+	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/query"
 	"github.com/weir-stream/weir/query/op"
 )
@@ -13,7 +14,7 @@ func TestAStreamCanBecomeAViewOrFeedASink(t *testing.T) {
 	if err != nil || len(statements) != 2 {
 		t.Fatalf("got %d statements and %v", len(statements), err)
 	}
-	if view, insert := statements[0], statements[1]; view.Kind != query.CreateView || view.Name != "hot" || insert.Kind != query.CreateQuery || insert.Name != "alarms" {
+	if view, insert := statements[0], statements[1]; view.Kind != plan.CreateView || view.Name != "hot" || insert.Kind != plan.CreateQuery || insert.Name != "alarms" {
 		t.Errorf("got %q and %q", view.Text, insert.Text)
 	}
 }

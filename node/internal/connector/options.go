@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	_ "time/tzdata" // zones must not depend on what a machine has installed
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/format"
@@ -346,9 +345,8 @@ func (o *options) zone() *time.Location {
 		_, seconds := offset.Zone()
 		return time.FixedZone(name, seconds)
 	}
-	// Local would give other results at other sites.
-	zone, err := time.LoadLocation(name)
-	if err != nil || name == "Local" {
+	zone, err := format.LoadZone(name)
+	if err != nil {
 		o.refuse("time_zone", "a name such as 'Europe/Berlin', or an offset such as '+01:00'")
 	}
 	return zone

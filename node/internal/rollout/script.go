@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/node/internal/connector"
 	"github.com/weir-stream/weir/node/internal/site"
 	"github.com/weir-stream/weir/query"
@@ -25,7 +26,7 @@ func checkScript(sql string) (script, error) {
 	}
 	for _, s := range statements {
 		switch {
-		case s.Kind == query.Select:
+		case s.Kind == plan.BareQuery:
 			err = errors.New("a query in a rollout needs a name, so that a later one can replace it: put CREATE QUERY name AS before it")
 		case s.Table != nil:
 			err = connector.CheckSecrets(s.Table.Options)
@@ -49,7 +50,7 @@ type subject struct {
 }
 
 func subjectOf(s query.Statement) subject {
-	return subject{s.Kind == query.CreateQuery || s.Kind == query.DropQuery, strings.ToLower(s.Name)}
+	return subject{s.Kind == plan.CreateQuery || s.Kind == plan.DropQuery, strings.ToLower(s.Name)}
 }
 
 func (s script) subjects() map[subject]int {
@@ -114,7 +115,7 @@ func (s script) covers(older script) bool {
 		if delete(left, about); mentions(statement.Text, left) {
 			return false
 		}
-		drops := statement.Kind == query.DropTable || statement.Kind == query.DropView || statement.Kind == query.DropQuery
+		drops := statement.Kind == plan.DropTable || statement.Kind == plan.DropView || statement.Kind == plan.DropQuery
 		if times == 0 || drops || statement.Replace {
 			continue
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weir-stream/weir/internal/client"
+	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/internal/suggest"
 	"github.com/weir-stream/weir/query"
 	"github.com/weir-stream/weir/storage"
@@ -109,23 +110,23 @@ func inScript(script Script, err error) error {
 
 func (d *draft) apply(s *query.Statement) error {
 	switch s.Kind {
-	case query.CreateTable:
+	case plan.CreateTable:
 		return d.create(tableKind, s, d.defineTable)
-	case query.CreateView:
+	case plan.CreateView:
 		return d.create(viewKind, s, d.defineView)
-	case query.CreateQuery:
+	case plan.CreateQuery:
 		return d.create(queryKind, s, d.defineQuery)
-	case query.CreateFunction:
+	case plan.CreateFunction:
 		return d.create(functionKind, s, d.defineFunction)
-	case query.DropFunction:
+	case plan.DropFunction:
 		return d.drop(functionKind, s.Name, s.IfExists)
-	case query.Select:
+	case plan.BareQuery:
 		return d.createUnnamed(s)
-	case query.DropTable:
+	case plan.DropTable:
 		return d.drop(tableKind, s.Name, s.IfExists)
-	case query.DropView:
+	case plan.DropView:
 		return d.drop(viewKind, s.Name, s.IfExists)
-	case query.DropQuery:
+	case plan.DropQuery:
 		return d.drop(queryKind, s.Name, s.IfExists)
 	default:
 		return errors.New("this statement cannot be deployed")

@@ -38,7 +38,7 @@ func (s *Site) ExplainQuery(name string) (client.Explanation, error) {
 }
 
 func (d directory) explain(def *definition) client.Explanation {
-	trees := query.Explain(def.plan)
+	beside, home := query.Explain(def.plan)
 	e := client.Explanation{Name: def.name}
 	for i, column := range def.plan.Columns {
 		e.Columns = append(e.Columns, client.Column{Name: column.Name, Type: column.Type.String()})
@@ -48,7 +48,7 @@ func (d directory) explain(def *definition) client.Explanation {
 	}
 	for i, fragment := range def.plan.Fragments {
 		e.Fragments = append(e.Fragments, client.Fragment{
-			Name: fmt.Sprintf("fragment %d", i), Sites: d.sitesOf(&fragment.Scan), Plan: trees.Fragments[i],
+			Name: fmt.Sprintf("fragment %d", i), Sites: d.sitesOf(&fragment.Scan), Plan: beside[i],
 			Why: "beside " + fragment.Scan.Table + ", so that only its output travels",
 		})
 	}
@@ -56,7 +56,7 @@ func (d directory) explain(def *definition) client.Explanation {
 	if def.plan.PerSource {
 		why = "the query's home, once for each source, so that no site waits for another"
 	}
-	e.Fragments = append(e.Fragments, client.Fragment{Name: "merge", Sites: []string{d.self}, Why: why, Plan: trees.Home})
+	e.Fragments = append(e.Fragments, client.Fragment{Name: "merge", Sites: []string{d.self}, Why: why, Plan: home})
 	if def.plan.Unsampled != "" && def.live() {
 		e.Notes = append(e.Notes, "shedding is off: "+def.plan.Unsampled)
 	}

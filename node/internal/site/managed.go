@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/node/internal/connector"
 	"github.com/weir-stream/weir/query"
 	"github.com/weir-stream/weir/storage"
@@ -17,8 +18,8 @@ func ParseForManager(sql string) ([]query.Statement, error) {
 	}
 	for i, s := range statements {
 		switch s.Kind {
-		case query.CreateTable, query.CreateView, query.CreateQuery, query.Select:
-		case query.DropTable, query.DropView, query.DropQuery:
+		case plan.CreateTable, plan.CreateView, plan.CreateQuery, plan.BareQuery:
+		case plan.DropTable, plan.DropView, plan.DropQuery:
 			// A site that came late may never have had it.
 			statements[i].IfExists = true
 		default:

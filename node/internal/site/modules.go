@@ -84,7 +84,7 @@ func unpack(packed []byte, hash string) ([]byte, error) {
 	r, err := gzip.NewReader(bytes.NewReader(packed[1:]))
 	var code []byte
 	if err == nil {
-		code, err = io.ReadAll(io.LimitReader(r, query.MaxModuleBytes))
+		code, err = io.ReadAll(io.LimitReader(r, plan.MaxModuleBytes))
 	}
 	if err != nil || hashOf(code) != hash {
 		return nil, errors.New("the module does not match its hash")
@@ -95,8 +95,8 @@ func unpack(packed []byte, hash string) ([]byte, error) {
 // AddModule compiles a module, and holds it for deployments that soon name its hash,
 // which it returns. If the module is unfit, those say why.
 func (s *Site) AddModule(ctx context.Context, code []byte) (hash string, err error) {
-	if len(code) > query.MaxModuleBytes {
-		return "", fmt.Errorf("the module is over the limit of %d MiB", query.MaxModuleBytes>>20)
+	if len(code) > plan.MaxModuleBytes {
+		return "", fmt.Errorf("the module is over the limit of %d MiB", plan.MaxModuleBytes>>20)
 	}
 	hash = hashOf(code)
 	select {

@@ -251,7 +251,9 @@ func (s *Site) checkCode(home string, f *plan.Fragment) error {
 		}
 	}
 	if home != s.config.Name {
-		query.LimitGuestCode(functions)
+		for _, function := range functions {
+			function.LimitAsGuest()
+		}
 	}
 	return nil
 }

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"time"
-	_ "time/tzdata" // Every site must know every zone.
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/format"
 	"github.com/weir-stream/weir/internal/plan"
 )
 
@@ -50,8 +50,8 @@ func newGrid(w *plan.Window) (*grid, error) {
 	g := &grid{size: int64(w.Size), slide: int64(slide)}
 	if w.Zone != "" && w.Size%batch.Day == 0 && slide%batch.Day == 0 {
 		var err error
-		if g.zone, err = time.LoadLocation(w.Zone); err != nil || w.Zone == "Local" {
-			return nil, fmt.Errorf("unknown time zone %q: use a name such as 'Europe/Berlin'", w.Zone)
+		if g.zone, err = format.LoadZone(w.Zone); err != nil {
+			return nil, err
 		}
 	}
 	return g, nil

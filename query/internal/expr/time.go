@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	_ "time/tzdata" // small boxes often have no zone files
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/format"
@@ -63,12 +62,7 @@ func (c *call) zone(i int) (*time.Location, error) {
 	if err != nil {
 		return nil, err
 	}
-	zone, err := time.LoadLocation(name.Text)
-	// These two would give each site its own answer.
-	if err != nil || name.Text == "Local" || name.Text == "localtime" {
-		return nil, fmt.Errorf("unknown time zone %s; write it like 'Europe/Berlin'", format.Quote(name.Text))
-	}
-	return zone, nil
+	return format.LoadZone(name.Text)
 }
 
 // pickUnit looks up the first argument, in any letter case and in the plural too.

@@ -97,7 +97,7 @@ func (b *binder) view(name sql.Name, text string) (table, error) {
 		if err != nil {
 			return table{}, b.errorf(name.At, "%v", err)
 		}
-		if len(statements) != 1 || statements[0].Kind != sql.CreateView {
+		if len(statements) != 1 || statements[0].Kind != plan.CreateView {
 			return table{}, b.errorf(name.At, "what is stored is not a CREATE VIEW statement")
 		}
 		b.parsed[text] = statements[0]

@@ -110,7 +110,7 @@ func Define(s *sql.Statement, signatures []udf.Signature) (*plan.Function, error
 	if isBuiltIn(name) || !sql.IsPlainCall(name) {
 		return nil, sql.Errorf(s.Name.At, "%q is not a name that SQL leaves free: choose another word, and name the module's function with the option export", s.Name.Text)
 	}
-	export, exportAt, timeout, memory := name, s.Name.At, wasm.DefaultTimeout, int64(0)
+	export, exportAt, timeout, memory := name, s.Name.At, plan.DefaultTimeout, int64(0)
 	for _, option := range s.Options {
 		var err error
 		switch text := strings.TrimSpace(option.Value); option.Key {
@@ -142,6 +142,6 @@ func Define(s *sql.Statement, signatures []udf.Signature) (*plan.Function, error
 	if memory == 0 && f.Stateful() {
 		memory = wasm.MaxMemory
 	}
-	f.Name, f.Module, f.Timeout, f.Memory = name, s.Module.Hash, timeout, cmp.Or(memory, wasm.DefaultMemory)
+	f.Name, f.Module, f.Timeout, f.Memory = name, s.Module.Hash, timeout, cmp.Or(memory, plan.DefaultMemory)
 	return f, nil
 }

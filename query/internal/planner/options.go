@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
-	_ "time/tzdata" // Zones must mean the same on machines that have no database of them.
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/format"
 	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/internal/size"
 	"github.com/weir-stream/weir/internal/suggest"
@@ -143,13 +142,9 @@ func duration(text string, least batch.Duration) (batch.Duration, error) {
 }
 
 func zone(name string) (string, error) {
-	if strings.EqualFold(name, utc) {
-		return utc, nil
+	loaded, err := format.LoadZone(name)
+	if err != nil {
+		return "", err
 	}
-	// These would mean something else at each site.
-	local := name == "" || name == "Local" || name == "localtime"
-	if _, err := time.LoadLocation(name); err != nil || local {
-		return "", fmt.Errorf("unknown time zone %.60q: give a name such as 'Europe/Berlin' or 'UTC'", name)
-	}
-	return name, nil
+	return loaded.String(), nil
 }

@@ -53,7 +53,7 @@ type binder struct {
 // it may complete it, and its plan has nothing but Columns.
 func Plan(s *sql.Statement, catalog plan.Catalog) (*plan.Query, error) {
 	given := s.Options
-	if s.Kind == sql.CreateView {
+	if s.Kind == plan.CreateView {
 		// Those of a view say who may read it, which is for its site to check.
 		given = nil
 	}
@@ -62,7 +62,7 @@ func Plan(s *sql.Statement, catalog plan.Catalog) (*plan.Query, error) {
 		return nil, err
 	}
 	b := &binder{catalog: catalog, options: options, parsed: map[string]*sql.Statement{}}
-	if s.Kind == sql.CreateView {
+	if s.Kind == plan.CreateView {
 		return b.checkView(s)
 	}
 	result, err := b.query(s.Query, nil)

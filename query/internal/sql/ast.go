@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/plan"
 )
 
 // The limits of one statement.
@@ -49,25 +50,9 @@ func (n Name) Matches(name string) bool {
 	return n.Text == name || !n.Quoted && strings.EqualFold(n.Text, name)
 }
 
-// StatementKind says what a statement does.
-type StatementKind uint8
-
-// The kinds of statement.
-const (
-	CreateTable StatementKind = iota
-	CreateView
-	CreateQuery
-	BareQuery
-	DropTable
-	DropView
-	DropQuery
-	CreateFunction
-	DropFunction
-)
-
 // Statement is one parsed statement.
 type Statement struct {
-	Kind                           StatementKind
+	Kind                           plan.StatementKind
 	Name                           Name
 	Replace, IfExists, IfNotExists bool
 	Text, Canonical                string

@@ -12,7 +12,7 @@ import (
 )
 
 func (p *parser) statement() *Statement {
-	s := &Statement{Kind: BareQuery, Name: Name{At: p.at()}}
+	s := &Statement{Kind: plan.BareQuery, Name: Name{At: p.at()}}
 	p.refuse("use CREATE OR REPLACE", "ALTER")
 	p.refuse("use weir explain", "EXPLAIN")
 	p.refuse("use weir tables or weir queries", "SHOW")
@@ -26,7 +26,7 @@ func (p *parser) statement() *Statement {
 	case p.accept("CREATE"):
 		p.create(s)
 	case p.accept("DROP"):
-		s.Kind = p.objectKind(DropTable, DropView, DropQuery, DropFunction)
+		s.Kind = p.objectKind(plan.DropTable, plan.DropView, plan.DropQuery, plan.DropFunction)
 		s.IfExists = p.accept("IF", "EXISTS")
 		s.Name = p.objectName()
 	case p.sees("INSERT") || p.seesQuery():
@@ -37,7 +37,7 @@ func (p *parser) statement() *Statement {
 	return s
 }
 
-func (p *parser) objectKind(table, view, query, function StatementKind) StatementKind {
+func (p *parser) objectKind(table, view, query, function plan.StatementKind) plan.StatementKind {
 	p.refuse("use CREATE QUERY", "MATERIALIZED", "VIEW")
 	switch {
 	case p.accept("TABLE"):
@@ -76,18 +76,18 @@ func (p *parser) refuseDash() {
 func (p *parser) create(s *Statement) {
 	s.Replace = p.acceptNoise("OR", "REPLACE")
 	p.acceptAny("TEMPORARY", "TEMP")
-	s.Kind = p.objectKind(CreateTable, CreateView, CreateQuery, CreateFunction)
+	s.Kind = p.objectKind(plan.CreateTable, plan.CreateView, plan.CreateQuery, plan.CreateFunction)
 	if s.Replace && p.sees("IF", "NOT", "EXISTS") {
 		p.fail(p.at(), "OR REPLACE and IF NOT EXISTS contradict each other: keep one")
 	}
 	s.IfNotExists = p.acceptNoise("IF", "NOT", "EXISTS")
 	s.Name = p.objectName()
 	switch s.Kind {
-	case CreateTable:
+	case plan.CreateTable:
 		p.table(s)
-	case CreateFunction:
+	case plan.CreateFunction:
 		p.functionBody(s)
-	case CreateView:
+	case plan.CreateView:
 		if p.sees("(") {
 			s.Names = p.names()
 		}

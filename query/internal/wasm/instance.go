@@ -21,9 +21,7 @@ import (
 
 // The limits of an instance.
 const (
-	DefaultTimeout = batch.Second
-	MaxTimeout     = batch.Minute
-	DefaultMemory  = 128 << 20
+	MaxTimeout = batch.Minute
 	// MaxMemory keeps every address a positive 32-bit number.
 	MaxMemory = 2<<30 - 1<<16
 	// startTimeout is the least time that a module has to start.

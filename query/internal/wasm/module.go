@@ -33,9 +33,6 @@ import (
 	"github.com/weir-stream/weir/query/internal/udf"
 )
 
-// MaxBytes is the size of the largest module.
-const MaxBytes = 12 << 20
-
 // Module is one that has been compiled, or soon will be.
 type Module struct {
 	hash string
@@ -114,8 +111,8 @@ func (m *Module) Signatures() ([]udf.Signature, error) {
 }
 
 func (m *Module) compile(code []byte, cache string) (err error) {
-	if len(code) > MaxBytes {
-		return fmt.Errorf("it is over the limit of %d MiB", MaxBytes>>20)
+	if len(code) > plan.MaxModuleBytes {
+		return fmt.Errorf("it is over the limit of %d MiB", plan.MaxModuleBytes>>20)
 	}
 	if code, m.needs, err = meter(code); err != nil {
 		return err
@@ -170,7 +167,7 @@ func (e engine) close() {
 }
 
 func (m *Module) describe() error {
-	in := newInstance(m, plan.Function{Timeout: DefaultTimeout, Memory: DefaultMemory}, operator.NewMemory(MaxMemory, nil))
+	in := newInstance(m, plan.Function{Timeout: plan.DefaultTimeout, Memory: plan.DefaultMemory}, operator.NewMemory(MaxMemory, nil))
 	defer func() { _ = in.kill(errors.New("it has been described")) }() // It only returns that error.
 	if err := in.start(); err != nil {
 		return err

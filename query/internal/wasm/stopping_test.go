@@ -53,7 +53,7 @@ func BenchmarkStopping(b *testing.B) {
 				continue
 			}
 			b.Run(s.Name+"/"+way.name, func(b *testing.B) {
-				limits := plan.Function{Timeout: MaxTimeout, Memory: DefaultMemory}
+				limits := plan.Function{Timeout: MaxTimeout, Memory: plan.DefaultMemory}
 				f := newInstance(way.module, limits, operator.NewMemory(MaxMemory, nil)).Callee(s.Function())
 				args := []batch.Vector{numbers, numbers}[:len(s.Args)]
 				_, err := f.Call(udf.Apply, args)
