@@ -42,12 +42,6 @@ func Adopt(node string, entries []storage.Entry) (changes []storage.Change, err 
 		}
 	}
 	for _, e := range entries {
-		if e.Kind == policyKind {
-			changes = append(changes, storage.Change{Entry: e})
-		}
-		if e.Kind == moduleKind {
-			changes = append(changes, storage.Change{Entry: e})
-		}
 		if k := kind(e.Kind); k != tableKind && k != viewKind && k != functionKind && k != queryKind {
 			continue
 		}

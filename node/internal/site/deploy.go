@@ -52,8 +52,6 @@ func (s *Site) deploy(ctx context.Context, what string, edit func(*draft) error)
 	if span.SpanContext().IsSampled() {
 		// The line leads to the trace. Without one, queries that come and go would only fill the log.
 		s.config.Log.InfoContext(ctx, "deployed", "statements", len(d.changes))
-	}
-	if span.SpanContext().IsSampled() {
 		outcome.TraceID = span.SpanContext().TraceID().String()
 	}
 	return outcome, nil

@@ -47,8 +47,8 @@ func (s *Site) SetPolicy(ctx context.Context, values map[string]string) error {
 	return s.follow()
 }
 
-// StoredPolicy returns the policy that a catalog holds, for what must know it before a site starts.
-func StoredPolicy(catalog *storage.Catalog) (policy.Policy, error) {
+// storedPolicy returns the policy that a catalog holds.
+func storedPolicy(catalog *storage.Catalog) (policy.Policy, error) {
 	p := policy.Default()
 	for _, e := range catalog.List(policyKind) {
 		if len(e.Value) == 0 || e.Value[0] > policyVersion || p.Set(e.Name, string(e.Value[1:])) != nil {
@@ -63,7 +63,7 @@ func (s *Site) followPolicy() error {
 	if s.config.Catalog == nil {
 		return nil
 	}
-	now, err := StoredPolicy(s.config.Catalog)
+	now, err := storedPolicy(s.config.Catalog)
 	if before := s.Policy(); err == nil && now != before {
 		s.policy.Store(&now)
 		s.policyChanged()

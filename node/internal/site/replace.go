@@ -43,26 +43,6 @@ func onlyRescales(old, now *plan.Query) bool {
 	return (old.Parallelism != now.Parallelism || old.Placement != now.Placement) && plan.Same(&pinned, now)
 }
 
-// haltToAmend stops queries that are to start again from their own shards, and waits until nothing more reaches those.
-func (s *Site) haltToAmend(queries []*homedQuery) {
-	s.halt(queries, errAmended)
-	for _, q := range queries {
-		<-q.prepared
-		s.mu.Lock()
-		ran := q.launched && q.run != nil
-		s.mu.Unlock()
-		if ran {
-			<-q.done
-		}
-		landed := make(chan error, 1)
-		q.shard.Commit(nil, func(err error) { landed <- err })
-		select {
-		case <-landed:
-		case <-s.ctx.Done():
-		}
-	}
-}
-
 // amend brings a guest up to a request of the same query, and reports whether it can go on.
 // If not, what it has kept is of no use, and a new guest reads the table again from the
 // home's bookmark. The caller holds s.mu.

@@ -23,25 +23,6 @@ func (s *Site) pinParallelism(q *homedQuery) {
 	}
 }
 
-// rewind has a query that is ending start again from its last checkpoint, as if it had moved here.
-func (s *Site) rewind(q *homedQuery, why error) {
-	s.config.Log.Warn("a query goes back to its last checkpoint", "query", q.name, "error", why)
-	go func() {
-		<-q.done
-		s.following.Lock()
-		s.mu.Lock()
-		current := s.homed[fold(q.name)] == q
-		s.mu.Unlock()
-		if current {
-			s.halt([]*homedQuery{q}, errMoved)
-		}
-		s.following.Unlock()
-		if err := s.follow(); err != nil && s.ctx.Err() == nil {
-			s.config.Log.Error("cannot follow the site's catalog", "error", err)
-		}
-	}()
-}
-
 func (s *Site) logMove(q *homedQuery, m runtime.MoveReport) {
 	log := s.config.Log.With("query", q.name, "operator", m.Operator, "key_groups", m.KeyGroups, "bytes", m.Bytes, "reason", m.Reason)
 	switch {

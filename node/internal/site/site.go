@@ -17,6 +17,8 @@ package site
 import (
 	"context"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -180,6 +182,26 @@ func (s *Site) Start(f *federation.Federation) error {
 		}
 	})
 	return nil
+}
+
+// Close stops everything. What a query had not saved, it does again when it next starts.
+func (s *Site) Close() {
+	s.stop()
+	s.following.Lock()
+	defer s.following.Unlock()
+	s.mu.Lock()
+	queries := slices.Collect(maps.Values(s.homed))
+	s.mu.Unlock()
+	s.halt(queries, errStopping)
+	s.tendStandbys(nil)
+	s.mu.Lock()
+	for _, h := range s.held {
+		s.release(h)
+	}
+	s.mu.Unlock()
+	s.running.Wait()
+	s.engine.Close()
+	s.saveAdmissions()
 }
 
 // keepHouse does, every so many rounds, what no event calls for.

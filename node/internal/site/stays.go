@@ -94,8 +94,7 @@ func (s *Site) depart(q *homedQuery, to *peer, why string) {
 		Report: func(report stage.Report) { s.takeReport(q, st, report) },
 	}
 	s.running.Go(func() {
-		why := st.tunnel.Close(s.spendStay(q, st, home))
-		s.comeHome(q, st, home, why)
+		s.comeHome(q, st, st.tunnel.Close(s.spendStay(q, st, home)))
 	})
 }
 
@@ -119,7 +118,7 @@ func (s *Site) spendStay(q *homedQuery, st *stay, home *stage.Home) error {
 	case <-q.ctx.Done():
 		return q.ctx.Err()
 	}
-	if err := home.Settle(); err != nil {
+	if err := q.backToLastCommit(); err != nil {
 		return err
 	}
 	if err := home.SendState(sources); err != nil {
@@ -177,13 +176,13 @@ func (s *Site) takeReport(q *homedQuery, st *stay, report stage.Report) {
 }
 
 // comeHome has a query go on here, from the last checkpoint that either site made.
-func (s *Site) comeHome(q *homedQuery, st *stay, home *stage.Home, why error) {
+func (s *Site) comeHome(q *homedQuery, st *stay, why error) {
 	var run *runtime.Query
 	var err error
 	stopped := false
 	select {
 	case <-st.stopped:
-		if stopped, err = true, home.Settle(); err == nil && q.ctx.Err() == nil {
+		if stopped, err = true, q.backToLastCommit(); err == nil && q.ctx.Err() == nil {
 			run, err = s.restore(q.definition, nil, q.shard)
 		}
 	default:

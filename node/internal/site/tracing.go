@@ -11,9 +11,6 @@ import (
 	"github.com/weir-stream/weir/node/internal/runtime"
 )
 
-// Shedding reports whether this node has too little CPU to keep every row.
-func (s *Site) Shedding() bool { return s.controller.Load().Shedding }
-
 // traceRecovery begins a span if a query has state to load or comes from another
 // node, and returns what ends it. Errors stay out of spans, since they may quote rows.
 func (s *Site) traceRecovery(q *homedQuery, warm bool) (end func()) {

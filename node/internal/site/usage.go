@@ -34,6 +34,9 @@ func (s *Site) Usage() Usage {
 	}
 }
 
+// Shedding reports whether this node has too little CPU to keep every row.
+func (s *Site) Shedding() bool { return s.controller.Load().Shedding }
+
 // Rest says whether this node is to take no work from other nodes' tables.
 func (s *Site) Rest(resting bool) { s.controller.Rest(resting) }
 

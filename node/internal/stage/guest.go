@@ -15,8 +15,8 @@ import (
 	"github.com/weir-stream/weir/node/internal/runtime"
 )
 
-// ReportPeriod is how often a stage reports.
-const ReportPeriod = time.Second
+// reportPeriod is how often a stage reports.
+const reportPeriod = time.Second
 
 // ErrFinished is why a stay ends when its query does.
 var ErrFinished = errors.New("the query has finished")
@@ -103,7 +103,7 @@ func (g *Guest) Run(run *runtime.Query) {
 	})
 	var reporting sync.WaitGroup
 	reporting.Go(func() {
-		for tick := time.Tick(ReportPeriod); t.Err() == nil; {
+		for tick := time.Tick(reportPeriod); t.Err() == nil; {
 			// A query that has ended says so through its last checkpoint.
 			if status := run.Status(); status.State == runtime.Running || status.State == runtime.Starting {
 				_ = sendJSON(t, reportFrame, Report{status, run.Workload()})

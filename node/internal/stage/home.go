@@ -46,13 +46,6 @@ func (h *Home) Propose(p *plan.Query) error {
 	return err
 }
 
-// Settle waits until a query that has stopped, here or at a stage, has no commit
-// under way, and drops the results that none of its commits covers.
-func (h *Home) Settle() error {
-	h.Log.Retract()
-	return h.commit(nil, func() {})
-}
-
 func (h *Home) commit(writes shard.Batch, publish func()) error {
 	done := make(chan error, 1)
 	h.Shard.Commit(writes, func(err error) {
@@ -69,7 +62,7 @@ func (h *Home) commit(writes shard.Batch, publish func()) error {
 	}
 }
 
-// SendState sends the checkpoints of a query that has settled, and has the stage go on from them.
+// SendState sends the checkpoints of a query that has stopped and has no commit under way, and has the stage go on from them.
 func (h *Home) SendState(sources []Source) (err error) {
 	scanErr := h.Shard.Scan(checkpointKey(0), checkpointKey(math.MaxUint64), func(key, record []byte) bool {
 		if err = h.keep(shard.Number(key), len(record)); err == nil {
@@ -137,7 +130,7 @@ func (h *Home) take(r *wire.Reader, rows *batch.Batch) error {
 
 // tooSoon reports whether a report is to be ignored, since reading it is dear and there has just been one.
 func (h *Home) tooSoon() bool {
-	if time.Since(h.reportedAt) < ReportPeriod/4 {
+	if time.Since(h.reportedAt) < reportPeriod/4 {
 		return true
 	}
 	h.reportedAt = time.Now()

@@ -117,7 +117,7 @@ func TestAHomeKeepsOnlyWholeCommitsThatFollowItsOwn(t *testing.T) {
 			t.Fatalf("commit %d: %v", i, err)
 		}
 	}
-	testenv.Must(t, h.Settle())
+	h.Log.Retract()
 	var kept string
 	testenv.Must(t, h.Shard.Scan(checkpointKey(0), checkpointKey(math.MaxUint64), func(_, record []byte) bool {
 		kept += string(record)
