@@ -23,6 +23,7 @@ const (
 
 // Advert is something that a site offers to other members.
 type Advert struct {
+	// Name orders a site's adverts.
 	Name string
 	// Sites may see the advert; nil means all members. A site that receives a
 	// restricted advert finds only itself here.

@@ -98,7 +98,7 @@ func TestFullFederationFitsAGreeting(t *testing.T) {
 	if size := len(r.encode()); size > maxRecord {
 		t.Errorf("a record takes %d bytes", size)
 	}
-	testenv.Must(t, CheckToken(token{site: r.site, inviters: r.nodes[:maxVoters]}.encode()))
+	testenv.Must(t, checkToken(token{site: r.site, inviters: r.nodes[:maxVoters]}.encode()))
 	for i := range maxMembers {
 		reply.records, reply.up = append(reply.records, r), append(reply.up, r.site)
 		ro.records[fmt.Sprint(i)] = r
@@ -111,22 +111,22 @@ func TestFullFederationFitsAGreeting(t *testing.T) {
 
 func TestTokenNoticesEveryTypo(t *testing.T) {
 	text := testToken("oslo", testAddresses()).encode()
-	testenv.Must(t, CheckToken(" "+text+"\n"))
+	testenv.Must(t, checkToken(" "+text+"\n"))
 	if !regexp.MustCompile(`^[a-z][a-z0-9_]*$`).MatchString(text) {
 		t.Errorf("%s needs quoting", text)
 	}
 	for i := range text {
 		for _, letter := range tokenAlphabet + "01" {
-			if typo := text[:i] + string(letter) + text[i+1:]; typo != text && CheckToken(typo) == nil {
+			if typo := text[:i] + string(letter) + text[i+1:]; typo != text && checkToken(typo) == nil {
 				t.Errorf("%s was accepted", typo)
 			}
 		}
-		if CheckToken(text[:i]) == nil {
+		if checkToken(text[:i]) == nil {
 			t.Errorf("the first %d letters were accepted", i)
 		}
 	}
-	wantError(t, CheckToken("hello"), "weir invite")
-	wantError(t, CheckToken("weir2"+text[5:]), "upgrade weir")
+	wantError(t, checkToken("hello"), "weir invite")
+	wantError(t, checkToken("weir2"+text[5:]), "upgrade weir")
 }
 
 // fuzzCodec checks that whatever is decoded survives another round trip.
@@ -161,7 +161,7 @@ func FuzzRecords(f *testing.F) {
 }
 
 func FuzzHello(f *testing.F) {
-	fuzzCodec(f, hello{7, 1, []record{testRecord("s0", "s0")}}, hello.encode, decodeHello)
+	fuzzCodec(f, hello{7, 1, []record{testRecord("s0", "s0")}, rebuffBlocked}, hello.encode, decodeHello)
 }
 
 func FuzzJoinRequest(f *testing.F) {

@@ -5,8 +5,9 @@
 // enters another with a token from any member. A federation has at most 256
 // sites. A name is bound to one key, until that site leaves, or is removed or
 // replaced by a site through which it joined. Each site decides which members it
-// deals with; any other peer can only ask to join. Members, their addresses and
-// adverts, decisions and invitations are durable, so a restart needs nothing else.
+// deals with, and tells the rest only that it does not; any other peer can only
+// ask to join. Members, their addresses and adverts, decisions and invitations
+// are durable, so a restart needs nothing else.
 //
 // Sites. A site has at most 64 nodes, which its record lists. The first three that
 // did not come with a worker's token are voters, and hold the site's key. Any voter
@@ -33,6 +34,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"math"
 	"slices"
@@ -56,7 +58,8 @@ var errClosed = errors.New("the node is stopping")
 type Config struct {
 	Host *Host
 	// Site is this site's name. It is fixed once the site knows another site or node.
-	Site    string
+	Site string
+	// Catalog must have been opened with the Host's CatalogConfig.
 	Catalog *storage.Catalog
 	Handler Handler
 	// Relay has this node carry links between members that cannot reach each other.
@@ -78,6 +81,7 @@ type Handler interface {
 	// Receive owns payload, and must not block for long. An error closes the
 	// link, and counts against another site as in Penalize.
 	Receive(l *Link, payload []byte) error
+	// LinkDown is the last call for l. What was sent on it may not have arrived.
 	LinkDown(l *Link)
 	// Gossip delivers what a followed site published. It must not modify payload.
 	Gossip(site string, payload []byte)
@@ -106,8 +110,9 @@ type Member struct {
 	Relayed bool
 	// Distance has the round trip to its nearest node, and the offset of its worst clock.
 	Distance
-	// Offence is set while the site is refused because of it.
-	Offence error
+	// Refusal says why it is not up, if either site refuses the other: this one for
+	// an offence, or that one because it has blocked this one or has yet to approve it.
+	Refusal error
 }
 
 // Federation is this node's end of its site's federation.
@@ -152,8 +157,7 @@ type Federation struct {
 	progress chan struct{}
 }
 
-// Start loads this site's membership, but deals with no other site until Run. The
-// catalog must have been opened with the Host's CatalogConfig. ctx bounds only the start.
+// Start loads this site's membership, but deals with no other site until Run. ctx bounds only the start.
 func Start(ctx context.Context, config Config) (*Federation, error) {
 	if err := CheckSiteName(config.Site); err != nil {
 		return nil, err
@@ -242,7 +246,9 @@ func (f *Federation) Members() []Member {
 		m.Idle = !up && slices.ContainsFunc(f.nodesOf(site), func(n *neighbor) bool { return n.idle })
 		m.Key, m.Inviter, m.Relayed = r.key.String(), f.roster.inviterOf(f.roster.records[site]), f.relayedTo(site)
 		if time.Now().Before(r.penalty.until) {
-			m.Offence = r.penalty.reason
+			m.Refusal = fmt.Errorf("it is refused for a while: %.200s", r.penalty.reason)
+		} else if !up {
+			m.Refusal = r.rebuff.explain(f.site)
 		}
 		members = append(members, m)
 	}

@@ -79,8 +79,8 @@ func TestAbuseCostsOnlyTheAbuserItsLink(t *testing.T) {
 			})
 			wantError(t, a.pardon("bad"), test.why)
 			testenv.Must(t, good.linkTo(a).Send([]byte("rows")))
-			if a.awaitReceived("good", 1); a.member("good").Offence != nil || a.linkUps("good") != 1 {
-				t.Errorf("the good site has had %d links, and its offence is %v", a.linkUps("good"), a.member("good").Offence)
+			if a.awaitReceived("good", 1); a.member("good").Refusal != nil || a.linkUps("good") != 1 {
+				t.Errorf("the good site has had %d links, and its offence is %v", a.linkUps("good"), a.member("good").Refusal)
 			}
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/protocol"
 	"github.com/multiformats/go-multistream"
 
@@ -29,14 +30,20 @@ type hello struct {
 	// boot tells a node's runs apart, and number orders the hellos of one run.
 	boot, number uint64
 	proof        []record
+	// rebuff is set in an answer that no link follows.
+	rebuff rebuff
 }
 
 func (h hello) encode() []byte {
-	return appendRecords(wire.AppendUint(wire.AppendUint(nil, h.boot), h.number), h.proof)
+	return append(appendRecords(wire.AppendUint(wire.AppendUint(nil, h.boot), h.number), h.proof), byte(h.rebuff))
 }
 
 func decodeHello(data []byte) (h hello, err error) {
-	err = decode(data, func(r reader) { h = hello{r.Uint(), r.Uint(), r.records()} })
+	err = decode(data, func(r reader) {
+		if h = (hello{r.Uint(), r.Uint(), r.records(), rebuff(r.Byte())}); h.rebuff > rebuffBlocked {
+			r.Fail()
+		}
+	})
 	return h, err
 }
 
@@ -98,27 +105,33 @@ func (f *Federation) acceptLink(stream network.Stream) {
 	_ = stream.Reset()
 }
 
-// turnAway answers a node that gets no link, if there is a record that tells it why.
+// turnAway answers a node that gets no link, if there is something that tells it why.
 func (f *Federation) turnAway(stream network.Stream, h hello) {
 	node := stream.Conn().RemotePeer()
-	if len(h.proof) == 0 || !h.proof[0].has(node) {
-		return
+	why := hello{proof: f.recordsAgainst(node, h.proof), rebuff: f.rebuffFor(node)}
+	if (why.proof != nil || why.rebuff != 0) && writeFrame(stream, frameHello, why.encode()) == nil {
+		// Hanging up first could discard the answer.
+		_, _ = readFrameOf(stream, frameHello, 0)
+	}
+}
+
+// recordsAgainst returns those that show a node that a membership has ended, or that it has been displaced.
+func (f *Federation) recordsAgainst(node peer.ID, proof []record) []record {
+	if len(proof) == 0 || !proof[0].has(node) {
+		return nil
 	}
 	members := f.members()
-	why, displaced := members.farewell(h.proof), false
-	if latest := members.records[h.proof[0].site]; why == nil && latest.displaces(h.proof[0]) {
+	why, displaced := members.farewell(proof), false
+	if latest := members.records[proof[0].site]; why == nil && latest.displaces(proof[0]) {
 		why, displaced = []record{latest}, true
 	}
-	if why == nil || !h.proof[0].selfSigned() {
-		return
+	if why == nil || !proof[0].selfSigned() {
+		return nil
 	}
 	if displaced {
 		f.reportDisplaced(why[0].site, node)
 	}
-	if writeFrame(stream, frameHello, hello{proof: why}.encode()) == nil {
-		// Hanging up first could discard the answer.
-		_, _ = readFrameOf(stream, frameHello, 0)
-	}
+	return why
 }
 
 // maintain keeps a link to n until it leaves, or until Close. Being the only
@@ -184,6 +197,10 @@ func (f *Federation) connect(n *neighbor, delay time.Duration) (*greeting, error
 	if theirs == nil && err == nil {
 		if ours.hello, err = decodeHello(reply); err == nil {
 			ours.hello, err = f.takeHello(ours.hello)
+		}
+		if err == nil && ours.hello.rebuff != 0 {
+			f.takeRebuff(n, ours.hello.rebuff)
+			err = errRebuffed
 		}
 		if err == nil {
 			return &ours, nil

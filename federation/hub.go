@@ -120,7 +120,7 @@ func (f *Federation) useHubs() {
 // handable returns the adverts for the hub to pass on, or nil if this site must show them itself. The caller holds mu.
 func (f *Federation) handable() []byte {
 	// A hub would tell those that this site does not deal with.
-	if f.terms.needsApproval || len(f.remotes) < len(f.roster.records)-1 {
+	if f.keepsAnyOut() {
 		return nil
 	}
 	if public := f.adverts.seenBy("").encode(); len(public) <= maxHanded {

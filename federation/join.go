@@ -31,7 +31,7 @@ var errOtherFederation = errors.New("this site is already a member of another fe
 // Join makes this site a member of the federation that token invites to, and
 // does nothing if it is one already. Call it after Run. It returns when this
 // node and the members that are up know each other's adverts, but waits no more
-// than 5 s for a member that it cannot reach.
+// than 5 s for a member that it cannot reach, and not for one that turns it away.
 //
 // Given the node's token with which JoinSite has just been admitted, it waits up
 // to 5 s until this node has a link to a sibling, and a vote if it is to have one.
@@ -202,12 +202,13 @@ func (f *Federation) settle(next roster, used secret) error {
 	return f.readCatalog()
 }
 
-// meet waits until this node and a node of each of sites have taken in each other's adverts.
+// meet waits until this node and a node of each of sites have taken in each other's adverts, or that site has turned this one away.
 func (f *Federation) meet(ctx context.Context, sites []string) error {
 	met := f.await(ctx, meetPatience, func() bool {
 		dialled := f.dialled()
 		sites = slices.DeleteFunc(sites, func(site string) bool {
-			return f.remotes[site] == nil || !dialled(site) || slices.ContainsFunc(f.nodesOf(site), func(n *neighbor) bool { return n.up && n.acked.version > 0 })
+			return f.remotes[site] == nil || f.remotes[site].rebuff != 0 || !dialled(site) ||
+				slices.ContainsFunc(f.nodesOf(site), func(n *neighbor) bool { return n.up && n.acked.version > 0 })
 		})
 		return len(sites) == 0
 	})
@@ -215,7 +216,7 @@ func (f *Federation) meet(ctx context.Context, sites []string) error {
 		return nil
 	}
 	if ctx.Err() == nil && f.ctx.Err() == nil {
-		f.log.Warn("joined, but cannot reach some members yet: they may have to approve this site, or their --listen addresses and firewalls may be wrong", "sites", sites)
+		f.log.Warn("joined, but cannot reach some members yet: check their --listen addresses and firewalls", "sites", sites)
 	}
 	return ctx.Err()
 }

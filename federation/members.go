@@ -20,6 +20,8 @@ type remote struct {
 	adverts advertSet
 	penalty penalty
 	spoke   spoke
+	// rebuff is what it last turned this node away with, unless there has been a link since.
+	rebuff rebuff
 	// savedAdverts says how far the catalog has them.
 	savedAdverts stamp
 }

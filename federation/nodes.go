@@ -14,6 +14,7 @@ const removalPatience = 15 * time.Second
 
 // Node is a node of some site, as this one sees it.
 type Node struct {
+	// ID is that of its Host.
 	ID string
 	// Role is "leader", "follower" or "worker". Of another site's node, it is the
 	// last that was heard, or else the likeliest.

@@ -298,7 +298,7 @@ func TestJoinSiteRepeatsAndRefuses(t *testing.T) {
 	t.Parallel()
 	a, b, n, ctx := startSite(t, "a"), startSite(t, "b"), newSite(t, ""), t.Context()
 	text := a.inviteNode(1)
-	if TokenSite(text) != "a" || TokenSite(a.invite(1)) != "" {
+	if inspect(t, text).Site != "a" || inspect(t, a.invite(1)).Site != "" {
 		t.Error("the kinds of token are confused")
 	}
 	_, err := b.host.JoinSite(ctx, text)

@@ -18,10 +18,12 @@ const farewellPatience = 3 * time.Second
 // Invitees says what becomes of the sites that a removed one invited, directly or not.
 type Invitees byte
 
-// With RefuseIfInvitees, a site that has any is not removed.
 const (
+	// RefuseIfInvitees has Remove fail, and name them, if there are any.
 	RefuseIfInvitees Invitees = iota
+	// KeepInvitees lets them stay.
 	KeepInvitees
+	// RemoveInvitees ends their membership too.
 	RemoveInvitees
 )
 

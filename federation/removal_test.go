@@ -40,6 +40,14 @@ func (s *testSite) awaitOusted(why string) {
 	s.awaitMembers("")
 }
 
+func (s *testSite) awaitRefusal(by, why string) {
+	s.t.Helper()
+	eventually(s.t, s.name+" hears from "+by+": "+why, func() bool {
+		refusal := s.member(by).Refusal
+		return refusal != nil && strings.Contains(refusal.Error(), why)
+	})
+}
+
 func (s *testSite) restart() {
 	s.stop()
 	s.start()
@@ -110,7 +118,7 @@ func TestReplacedKeyGetsNothing(t *testing.T) {
 	testenv.Must(t, err)
 	wantError(t, startSite(t, "other").Join(ctx, token), "replaces the site box")
 
-	// Join would wait for wary.
+	// It is to hear of the new key only afterwards.
 	wary.stop()
 	eventually(t, "hq misses wary", func() bool { return hq.link("wary") == nil })
 	testenv.Must(t, fresh.Join(ctx, token))
@@ -159,6 +167,7 @@ func TestBlockedSiteGetsNothingEvenThroughOthers(t *testing.T) {
 	b.awaitGossip(a, "before")
 	testenv.Must(t, a.Block(ctx, "b"))
 	a.awaitMembers("c")
+	b.awaitRefusal("a", "has blocked this site")
 	testenv.Must(t, a.Advertise([]Advert{{Name: "cpu"}}))
 	c.awaitGossip(a, "after")
 	b.Follow("c")
@@ -175,8 +184,11 @@ func TestBlockedSiteGetsNothingEvenThroughOthers(t *testing.T) {
 	if o := a.Outsiders(); len(o) != 2 || !o[0].Blocked || o[1].Blocked || !strings.Contains(o[1].Reason, "through b") {
 		t.Errorf("after a restart, a keeps out %+v", o)
 	}
+	puppet.awaitRefusal("a", "weir sites approve puppet")
 	testenv.Must(t, a.Unblock(ctx, "b"))
 	awaitMesh(t, a, b, c, puppet)
+	a.stop()
+	eventually(t, "b misses a, and knows no reason", func() bool { m := b.member("a"); return !m.Up && m.Refusal == nil })
 }
 
 func TestNewSitesAwaitApproval(t *testing.T) {
@@ -185,10 +197,9 @@ func TestNewSitesAwaitApproval(t *testing.T) {
 	a, b, c := sites[0], sites[1], startSite(t, "c")
 	testenv.Must(t, b.RequireApproval(ctx, true))
 	testenv.Must(t, b.Advertise([]Advert{{Name: "cpu"}}))
-	b.stop() // Join would wait for it.
-	eventually(t, "a misses b", func() bool { return a.link("b") == nil })
+	b.restart()
 	testenv.Must(t, c.Join(ctx, a.invite(1)))
-	b.start()
+	c.awaitRefusal("b", "weir sites approve c")
 	eventually(t, "b hears of c", func() bool { return len(b.Outsiders()) == 1 })
 	awaitMesh(t, a, b)
 	if c.sees("b") != "" || c.linkUps("b") > 0 {

@@ -11,7 +11,7 @@ func TestWorkerNeverVotesAndKeepsItsSeat(t *testing.T) {
 	a := startSite(t, "a")
 	token, err := a.InviteWorker(t.Context(), "w")
 	testenv.Must(t, err)
-	if !IsWorkerToken(token) || IsWorkerToken(a.inviteNode(1)) || TokenSite(token) != "a" {
+	if !inspect(t, token).Worker || inspect(t, a.inviteNode(1)).Worker || inspect(t, token).Site != "a" {
 		t.Fatal("a worker's token is not told from a node's")
 	}
 	first := newSite(t, "")

@@ -69,7 +69,12 @@ func (f *Federation) serve(n *neighbor, g *greeting) *greeting {
 
 	next, reason := f.watch(n, l, g.hello)
 	var wasUp bool
-	f.update(func() { n.link, n.acked, wasUp, n.up = nil, stamp{}, n.up, false })
+	f.update(func() {
+		n.link, n.acked, wasUp, n.up = nil, stamp{}, n.up, false
+		if wasUp && !n.isSibling() {
+			n.remote.rebuff = 0
+		}
+	})
 	f.end(n, g, next, reason)
 	pumps.Wait()
 	if wasUp {

@@ -168,6 +168,17 @@ func (s *testSite) invite(uses int) string {
 	return token
 }
 
+func checkToken(token string) error {
+	_, err := InspectToken(token)
+	return err
+}
+
+func inspect(t *testing.T, token string) TokenInfo {
+	info, err := InspectToken(token)
+	testenv.Must(t, err)
+	return info
+}
+
 func (s *testSite) member(site string) Member {
 	members := s.Members()
 	if i := slices.IndexFunc(members, func(m Member) bool { return m.Site == site }); i >= 0 {

@@ -36,12 +36,14 @@ type terms struct {
 	named map[string]bool
 }
 
-// Outsider is a member that this site does not deal with. It gets nothing from here.
+// Outsider is a member that this site does not deal with. It gets nothing from here but word of that.
 type Outsider struct {
+	// These are as in a Member.
 	Site, Key, Inviter string
 	// Blocked is false of one that awaits approval.
 	Blocked bool
-	Reason  string
+	// Reason says why it is kept out.
+	Reason string
 }
 
 // objection says why this site does not deal with a member, or is "".
@@ -66,14 +68,19 @@ func (t terms) objection(members roster, r record) string {
 	return ""
 }
 
+// keepsOut reports whether a member is an Outsider. The caller holds mu.
+func (f *Federation) keepsOut(r record) bool {
+	return r.site != f.site && f.terms.objection(f.roster, r) != "" && f.roster.ousting() == nil
+}
+
 // Outsiders returns the members that are blocked or await approval, by name.
 func (f *Federation) Outsiders() []Outsider {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	var list []Outsider
 	for site, r := range f.roster.records {
-		if why := f.terms.objection(f.roster, r); why != "" && site != f.site && f.roster.ousting() == nil {
-			list = append(list, Outsider{site, r.key.String(), f.roster.inviterOf(r), f.terms.decisions[site].blocked, why})
+		if f.keepsOut(r) {
+			list = append(list, Outsider{site, r.key.String(), f.roster.inviterOf(r), f.terms.decisions[site].blocked, f.terms.objection(f.roster, r)})
 		}
 	}
 	slices.SortFunc(list, func(a, b Outsider) int { return cmp.Compare(a.Site, b.Site) })
@@ -96,8 +103,8 @@ func (f *Federation) Approve(ctx context.Context, site string) error {
 	})
 }
 
-// Block stops this site from dealing with whoever has a name. No other site is told.
-// Sites that join through it from now on await approval.
+// Block stops this site from dealing with whoever has a name. That site is told when it
+// dials, and no other is. Sites that join through it from now on await approval.
 func (f *Federation) Block(ctx context.Context, site string) error {
 	return f.change(ctx, func(tx *transaction) error {
 		members := f.members()
@@ -132,12 +139,6 @@ func (f *Federation) RequireApproval(ctx context.Context, required bool) error {
 		}
 		return nil
 	})
-}
-
-// RequiresApproval returns what RequireApproval last set.
-func (f *Federation) RequiresApproval() bool {
-	_, required := f.catalog.Get(kindSelf, nameApproval)
-	return required
 }
 
 // other returns the record of another member.
@@ -188,7 +189,8 @@ func (tx *transaction) amendDecision(site string, change func(*decision)) {
 }
 
 func (f *Federation) readTerms() error {
-	t := terms{needsApproval: f.RequiresApproval(), decisions: map[string]decision{}, named: map[string]bool{}}
+	_, needsApproval := f.catalog.Get(kindSelf, nameApproval)
+	t := terms{needsApproval: needsApproval, decisions: map[string]decision{}, named: map[string]bool{}}
 	for _, entry := range f.catalog.List(kindDecision) {
 		d, err := decodeDecision(entry.Value)
 		if err != nil {
@@ -235,5 +237,10 @@ func (f *Federation) matchRemotes() (changed bool) {
 func (f *Federation) isReserved() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	return f.keepsAnyOut()
+}
+
+// keepsAnyOut is isReserved for a caller that holds mu.
+func (f *Federation) keepsAnyOut() bool {
 	return f.terms.needsApproval || len(f.remotes) < len(f.roster.records)-1
 }

@@ -44,33 +44,23 @@ type token struct {
 
 func (t token) forNode() bool { return t.site != "" }
 
-// TokenSite returns the site that a node's token invites to, and "" for any other text.
-func TokenSite(token string) string {
-	if t, err := parseToken(token); err == nil {
-		return t.site
-	}
-	return ""
+// TokenInfo is what a token says that it is for. All is zero for one that invites a new site.
+type TokenInfo struct {
+	// Site is the site that it adds a node to, if it is a node's token.
+	Site string
+	// Worker says that it is from InviteWorker.
+	Worker bool
+	// Replaces is the name that it lets a new site take over, if any.
+	Replaces string
 }
 
-// TokenReplaces returns the name that a token lets a new site take over, and "" for any other text.
-func TokenReplaces(token string) string {
-	if t, err := parseToken(token); err == nil {
-		return t.replaces
-	}
-	return ""
-}
-
-// IsWorkerToken reports whether a token is from InviteWorker.
-func IsWorkerToken(token string) bool {
+// InspectToken checks a token's form and checksum. Only its inviter can say whether it is still good.
+func InspectToken(token string) (TokenInfo, error) {
 	t, err := parseToken(token)
-	return err == nil && t.forWorker
-}
-
-// CheckToken checks a token's form and checksum. Only its inviter can say
-// whether it is still good.
-func CheckToken(token string) error {
-	_, err := parseToken(token)
-	return err
+	if err != nil {
+		return TokenInfo{}, err
+	}
+	return TokenInfo{Site: t.site, Worker: t.forWorker, Replaces: t.replaces}, nil
 }
 
 func tokenEncoding() *base32.Encoding {

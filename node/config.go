@@ -110,15 +110,22 @@ func (c Config) checkValues() error {
 		}
 	}
 	if c.Join != "" {
-		if err := federation.CheckToken(c.Join); err != nil {
+		token, err := federation.InspectToken(c.Join)
+		if err != nil {
 			return err
 		}
-		if site := federation.TokenSite(c.Join); site != "" && c.Site != "" && c.Site != site {
+		if site := token.Site; site != "" && c.Site != "" && c.Site != site {
 			return fmt.Errorf("the token adds a node to the site %s, and not to %s: leave out --site or, to start a new site, get a token from `weir invite` without --node",
 				site, c.Site)
 		}
 	}
 	return nil
+}
+
+// token returns what Join is for, which is nothing without one.
+func (c Config) token() federation.TokenInfo {
+	info, _ := federation.InspectToken(c.Join) // check refuses one that cannot be read.
+	return info
 }
 
 func checkAddress(address, flag, example string) error {

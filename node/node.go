@@ -135,12 +135,12 @@ func (n *Node) startHost(ctx context.Context, store *storage.Store) (err error) 
 		return err
 	}
 	n.closers = append(n.closers, n.host.Close)
-	if federation.TokenSite(c.Join) != "" {
+	if c.token().Site != "" {
 		if c.Site, err = n.host.JoinSite(ctx, c.Join); err != nil {
 			return err
 		}
 	}
-	c.Site = cmp.Or(c.Site, n.host.Site(), federation.TokenReplaces(c.Join), siteOfHost())
+	c.Site = cmp.Or(c.Site, n.host.Site(), c.token().Replaces, siteOfHost())
 	return nil
 }
 
@@ -166,10 +166,11 @@ func (n *Node) startSite(ctx context.Context, store *storage.Store, tracer trace
 	}
 	n.onClose(keeper.Close)
 
+	_, diskBytes := store.Space()
 	s, err := site.New(site.Config{
 		Name: c.Site, NodeID: id, Cores: c.CPU, MemoryBytes: c.Memory, Shedder: c.Shedder, Floor: *c.Floor,
 		Files: c.tables(), Cloud: c.Placement.Tier == cloudTier, Watts: c.Placement.watts(),
-		ModuleCache: c.moduleCache(), BacklogBytes: *c.Backlog, DiskBytes: store.DiskBytes(), Settings: store, Catalog: catalog, Keeper: keeper, Tracer: tracer, Log: c.Log,
+		ModuleCache: c.moduleCache(), BacklogBytes: *c.Backlog, DiskBytes: diskBytes, Settings: store, Catalog: catalog, Keeper: keeper, Tracer: tracer, Log: c.Log,
 	})
 	if err != nil {
 		return backend{}, err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -13,7 +12,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/weir-stream/weir/federation"
-	"github.com/weir-stream/weir/internal/shard"
 	"github.com/weir-stream/weir/node/internal/fleet"
 	"github.com/weir-stream/weir/node/internal/provider"
 	"github.com/weir-stream/weir/scaling"
@@ -65,7 +63,7 @@ func (s Scaling) or(last Scaling) Scaling {
 }
 
 // isWorker reports whether the node is a provider's.
-func (c Config) isWorker() bool { return federation.IsWorkerToken(c.Join) }
+func (c Config) isWorker() bool { return c.token().Worker }
 
 // newScaling returns nil for a node with no provider. It starts no worker.
 func (c Config) newScaling() (*fleet.Scaling, error) {
@@ -130,38 +128,6 @@ func (c Config) newProvider(s Scaling) (provider.Provider, error) {
 		})
 	}
 	return nil, misconfigured("there is no provider %q: use local, exec, kubernetes or none", s.Provider)
-}
-
-func (c Config) storeDir() string {
-	if c.isWorker() {
-		return filepath.Join(c.dataDir(), "worker")
-	}
-	return c.dataDir()
-}
-
-// openStore gives a provider's worker a new store for each run, inside its data
-// folder. It holds nothing of value, so an old volume is as good as an empty one.
-func (n *Node) openStore() (*storage.Store, error) {
-	dir, keyFile := n.config.storeDir(), n.config.Access.EncryptionKeyFile
-	if !n.config.isWorker() {
-		return storage.OpenEncrypted(dir, keyFile, n.config.Log)
-	}
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		// Opening it shows that it is weir's, and that no one is using it.
-		if old, err := storage.Open(dir, nil); err == nil {
-			_ = old.Close() // It is about to go.
-		} else if !errors.Is(err, shard.ErrDamaged) && !errors.Is(err, shard.ErrFull) && !errors.Is(err, storage.ErrKey) {
-			return nil, err
-		}
-		if err := os.RemoveAll(dir); err != nil {
-			return nil, err
-		}
-	}
-	store, err := storage.OpenEncrypted(dir, keyFile, n.config.Log)
-	if err == nil {
-		n.closers = append(n.closers, func() error { return os.RemoveAll(dir) })
-	}
-	return store, err
 }
 
 func (n *Node) startFleet(b backend, settings *fleet.Scaling, tracer trace.Tracer) (*fleet.Fleet, error) {

@@ -140,24 +140,14 @@ func (c *Catalog) shorten() {
 	}
 }
 
-// List returns copies of the entries of one kind, by name.
-func (c *Catalog) List(kind Kind) []Entry { return c.ListTogether(kind) }
-
-// All returns the List of every kind, as of one moment.
-func (c *Catalog) All() []Entry {
+// List returns copies of the entries of each kind in turn, by name, all as of one
+// moment. Given no kind, it lists them all.
+func (c *Catalog) List(kinds ...Kind) []Entry {
 	c.state.mu.RLock()
 	defer c.state.mu.RUnlock()
-	return c.list(slices.Sorted(maps.Keys(c.state.entries)))
-}
-
-// ListTogether returns the List of each kind in turn, all as of one moment.
-func (c *Catalog) ListTogether(kinds ...Kind) []Entry {
-	c.state.mu.RLock()
-	defer c.state.mu.RUnlock()
-	return c.list(kinds)
-}
-
-func (c *Catalog) list(kinds []Kind) []Entry {
+	if len(kinds) == 0 {
+		kinds = slices.Sorted(maps.Keys(c.state.entries))
+	}
 	entries := []Entry{}
 	for _, kind := range kinds {
 		start := len(entries)

@@ -201,7 +201,7 @@ func TestSnapshotsReachNewAndLaggingNodes(t *testing.T) {
 	s.start(leader)
 	for id, c := range s.nodes {
 		must(t, c.Sync(ctx))
-		if got := c.ListTogether("query", "table"); !reflect.DeepEqual(got, []Entry{set("n", "last").Entry}) || len(c.Nodes()) != 4 {
+		if got := c.List("query", "table"); !reflect.DeepEqual(got, []Entry{set("n", "last").Entry}) || len(c.Nodes()) != 4 {
 			t.Errorf("%s has %q and %v", id, got, c.Nodes())
 		}
 	}

@@ -52,8 +52,9 @@ func (d *disk) forInput(total int64) int64 {
 	return d.forCommits() + min(max(total/256, 32<<20), 256<<20)
 }
 
-// space takes a file system that does not tell its size to be endless.
-func (s *Store) space() (free, total int64) {
+// Space returns the free and the total bytes of the file system that holds the data
+// folder. One that does not tell its size has math.MaxInt64 free, and a total of 0.
+func (s *Store) Space() (free, total int64) {
 	free, total, err := diskSpace(s.dir)
 	if err != nil || total == 0 {
 		return math.MaxInt64, 0
@@ -64,12 +65,12 @@ func (s *Store) space() (free, total int64) {
 // Room says why no new input or catalog change should be accepted, if none
 // should. Its error wraps shard.ErrFull, and ends by itself when there is room.
 func (s *Store) Room() error {
-	free, total := s.space()
+	free, total := s.Space()
 	return s.enough(free, s.disk.forInput(total))
 }
 
 func (s *Store) need(bytes int64) error {
-	free, _ := s.space()
+	free, _ := s.Space()
 	return s.enough(free, bytes)
 }
 
@@ -83,7 +84,7 @@ func (s *Store) enough(free, needed int64) error {
 
 // makeRoom is need, but gives up the ballast if that is enough.
 func (s *Store) makeRoom(bytes int64) error {
-	free, _ := s.space()
+	free, _ := s.Space()
 	if free >= bytes {
 		return nil
 	}
@@ -97,7 +98,7 @@ func (s *Store) makeRoom(bytes int64) error {
 // layBallast sets the floor's worth of space aside, if it can be spared.
 func (s *Store) layBallast() {
 	path, size := filepath.Join(s.dir, ballastFile), s.disk.floor()
-	free, total := s.space()
+	free, total := s.Space()
 	if info, err := os.Stat(path); err == nil {
 		if info.Size() >= size && info.Size() < 2*size {
 			s.wal.ballasted = true
@@ -113,7 +114,7 @@ func (s *Store) layBallast() {
 // keepForRestart makes a ballast of what is left of the last one.
 func (s *Store) keepForRestart() {
 	if _, err := os.Stat(filepath.Join(s.dir, ballastFile)); err != nil {
-		free, _ := s.space()
+		free, _ := s.Space()
 		s.setAside(min(free-1<<20, s.disk.floor()))
 	}
 }

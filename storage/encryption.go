@@ -30,8 +30,12 @@ const (
 	mostKeyBytes  = 4 << 10
 )
 
-// ErrKey is wrapped by the error for a folder and an encryption key that do not go together.
-var ErrKey = errors.New("cannot open the data folder")
+var (
+	// ErrKey is wrapped by the error for a folder and an encryption key that do not go together.
+	ErrKey = errors.New("cannot open the data folder")
+	// ErrNotEncrypted is wrapped too, if that is because the folder was made without a key.
+	ErrNotEncrypted = errors.New("it is not encrypted")
+)
 
 // encryption is what an encrypted folder says of its key, in the clear.
 type encryption struct {
@@ -53,7 +57,7 @@ type keys struct {
 func (s *Store) KeyFile() string { return s.keys.file }
 
 func (s *Store) keyError(format string, arguments ...any) error {
-	return fmt.Errorf("%w %s: %s", ErrKey, s.dir, fmt.Sprintf(format, arguments...))
+	return fmt.Errorf("%w %s: %w", ErrKey, s.dir, fmt.Errorf(format, arguments...))
 }
 
 // unlock finds the folder's keys, and makes it an encrypted one if it is new and there is a key file.
@@ -63,7 +67,7 @@ func (s *Store) unlock(keyFile string) error {
 		return err
 	}
 	if _, err := os.Stat(s.badgerDir()); err == nil && stored.Version == 0 {
-		return s.keyError("it is not encrypted: leave out --encryption-key-file or, to encrypt it, run `weir backup` and then `weir restore --encryption-key-file` into a new folder")
+		return s.keyError("%w: leave out --encryption-key-file or, to encrypt it, run `weir backup` and then `weir restore --encryption-key-file` into a new folder", ErrNotEncrypted)
 	}
 	if s.keys.file, err = filepath.Abs(cmp.Or(keyFile, stored.KeyFile)); err != nil {
 		return err
@@ -113,7 +117,7 @@ func (s *Store) readKey() (secret []byte, err error) {
 		secret, err = io.ReadAll(io.LimitReader(file, mostKeyBytes+1))
 	}
 	if err != nil {
-		return nil, s.keyError("its encryption key cannot be read (%v): give --encryption-key-file the file that holds it", err)
+		return nil, s.keyError("its encryption key cannot be read (%w): give --encryption-key-file the file that holds it", err)
 	}
 	if len(secret) < leastKeyBytes || len(secret) > mostKeyBytes {
 		return nil, s.keyError("a key has from %d to %d random bytes, and %s has not: make one with `openssl rand -hex 32`", leastKeyBytes, mostKeyBytes, s.keys.file)

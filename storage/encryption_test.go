@@ -35,7 +35,7 @@ func TestEncryptionLeavesNothingToRead(t *testing.T) {
 	// Without a key, the test shows that it looks in logs, tables, value files and snapshots.
 	for key, want := range map[string]int{"": 4, keyFile(t, "k"): 0} {
 		n := &node{t: t, dir: filepath.Join(t.TempDir(), "data")}
-		store, err := OpenEncrypted(n.dir, key, nil)
+		store, err := Open(n.dir, &Options{KeyFile: key})
 		testenv.Must(t, err)
 		testenv.Must(t, store.SetLocal(marker, []byte(marker)))
 		testenv.Must(t, store.Close())
@@ -63,7 +63,7 @@ func TestEncryptionLeavesNothingToRead(t *testing.T) {
 func TestEncryptedSnapshotsReachOtherNodes(t *testing.T) {
 	t.Parallel()
 	s := startSite(t)
-	store, err := OpenEncrypted(filepath.Join(s.dir, "a"), keyFile(t, "k"), nil)
+	store, err := Open(filepath.Join(s.dir, "a"), &Options{KeyFile: keyFile(t, "k")})
 	testenv.Must(t, err)
 	s.stores["a"] = store
 	s.start("a")
@@ -82,7 +82,7 @@ func TestKeysThatDoNotFit(t *testing.T) {
 	t.Parallel()
 	dir, key, plain := filepath.Join(t.TempDir(), "data"), keyFile(t, "k"), newFolder(t)
 	open := func(dir, key string) error {
-		store, err := OpenEncrypted(dir, key, nil)
+		store, err := Open(dir, &Options{KeyFile: key})
 		if err != nil {
 			return err
 		}

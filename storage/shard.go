@@ -21,9 +21,8 @@ const (
 	maxShardKey  = 256
 )
 
-// Shard is this node's copy of a shard, and implements shard.Shard. A commit is
-// done once it is on this node's disk.
-type Shard struct {
+// localShard is this node's copy of a shard.
+type localShard struct {
 	store *Store
 	name  string
 	id    uint64
@@ -42,8 +41,6 @@ type Shard struct {
 	pinned          *view // what readers see while a batch is half applied
 }
 
-var _ shard.Shard = (*Shard)(nil)
-
 // shardSize is saved only when it has drifted, which spares most commits a key.
 type shardSize struct{ bytes, inBadger int64 }
 
@@ -54,9 +51,9 @@ type shardSet struct {
 
 	mu             sync.Mutex
 	idle           sync.Cond // a worker has ended
-	byName         map[string]*Shard
+	byName         map[string]*localShard
 	lastID         uint64
-	ready, stalled []*Shard
+	ready, stalled []*localShard
 	committing     bool
 	workers        int
 	closed         bool
@@ -67,9 +64,10 @@ type shardSet struct {
 	dropping sync.Mutex
 }
 
-// Shard returns the shard of a name of up to 128 bytes, and creates it if it is
-// absent. A crash may forget a shard that has had no commit.
-func (s *Store) Shard(name string) (*Shard, error) {
+// Shard returns this node's copy of the shard with a name of up to 128 bytes, and
+// creates it if it is absent. A commit to it is done once it is on this node's disk,
+// and each Scan sees it as of one moment. A crash may forget a shard that has had no commit.
+func (s *Store) Shard(name string) (shard.Shard, error) {
 	if len(name) > maxShardName {
 		return nil, fmt.Errorf("the shard name %q has %d bytes, and the limit is %d", name, len(name), maxShardName)
 	}
@@ -81,7 +79,7 @@ func (s *Store) Shard(name string) (*Shard, error) {
 	}
 	if set.byName[name] == nil {
 		set.lastID++
-		set.byName[name] = &Shard{store: s, name: name, id: set.lastID, era: &era{holds: 1}}
+		set.byName[name] = &localShard{store: s, name: name, id: set.lastID, era: &era{holds: 1}}
 	}
 	return set.byName[name], nil
 }
@@ -97,7 +95,7 @@ func (s *Store) Shards() ([]string, error) {
 }
 
 // DropShard removes a shard, if it exists, and frees its space in the background.
-// Its pending commits and later reads fail with shard.ErrClosed. Snapshots stay valid.
+// Its pending commits and later reads fail with shard.ErrClosed. A Scan that has begun goes on.
 func (s *Store) DropShard(name string) error {
 	set := &s.shards
 	set.dropping.Lock()
@@ -119,20 +117,20 @@ func (s *Store) DropShard(name string) error {
 }
 
 // drop queues the removal of all keys, as a shard of its own, behind the failing commits.
-func (sh *Shard) drop() {
+func (sh *localShard) drop() {
 	sh.dropped, sh.failure = true, shard.ErrClosed
 	sh.enqueue(&commit{done: func(error) {
 		set := &sh.store.shards
 		set.mu.Lock()
 		defer set.mu.Unlock()
 		// The purge takes over the era, since snapshots may still hold it.
-		remains := &Shard{store: sh.store, name: sh.name, id: sh.id, era: sh.era, gaps: sh.gaps}
+		remains := &localShard{store: sh.store, name: sh.name, id: sh.id, era: sh.era, gaps: sh.gaps}
 		remains.enqueue(&commit{batch: shard.Batch{{Op: shard.DeleteRange, Value: afterAllKeys}}, freeing: true, purge: true})
 	}})
 }
 
 // Commit implements shard.Shard.
-func (sh *Shard) Commit(b shard.Batch, done func(error)) {
+func (sh *localShard) Commit(b shard.Batch, done func(error)) {
 	c := newCommit(b, done)
 	sh.store.shards.mu.Lock()
 	defer sh.store.shards.mu.Unlock()
@@ -140,33 +138,26 @@ func (sh *Shard) Commit(b shard.Batch, done func(error)) {
 	sh.enqueue(c)
 }
 
-// Bytes returns about the size of the keys and values.
-func (sh *Shard) Bytes() int64 {
-	sh.store.shards.mu.Lock()
-	defer sh.store.shards.mu.Unlock()
-	return sh.size.bytes
-}
-
 // Room implements shard.Shard.
-func (sh *Shard) Room() error { return cmp.Or(sh.store.Room(), sh.Trouble()) }
+func (sh *localShard) Room() error { return cmp.Or(sh.store.Room(), sh.Trouble()) }
 
 // Trouble implements shard.Shard.
-func (sh *Shard) Trouble() error {
+func (sh *localShard) Trouble() error {
 	sh.store.shards.mu.Lock()
 	defer sh.store.shards.mu.Unlock()
 	return sh.trouble
 }
 
-func (sh *Shard) key(prefix byte) []byte { return shard.Key(prefix, sh.id) }
+func (sh *localShard) key(prefix byte) []byte { return shard.Key(prefix, sh.id) }
 
 // dataPrefixSize is what dataKey puts before a key.
 const dataPrefixSize = 9
 
-func (sh *Shard) dataKey(key string) []byte {
+func (sh *localShard) dataKey(key string) []byte {
 	return append(append(make([]byte, 0, dataPrefixSize+len(key)), sh.key(prefixData)...), key...)
 }
 
-func (sh *Shard) describe(size shardSize) write {
+func (sh *localShard) describe(size shardSize) write {
 	body := wire.AppendUint(wire.AppendUint(nil, uint64(size.bytes)), uint64(size.inBadger))
 	return write{sh.key(prefixShard), append(body, sh.name...)}
 }
@@ -174,7 +165,7 @@ func (sh *Shard) describe(size shardSize) write {
 // openShards finds the shards, and finishes what a crash interrupted.
 func (s *Store) openShards() error {
 	set := &s.shards
-	set.idle.L, set.byName = &set.mu, map[string]*Shard{}
+	set.idle.L, set.byName = &set.mu, map[string]*localShard{}
 	s.values = &valueFiles{dir: filepath.Join(s.dir, "values"), cipher: s.keys.values, holds: map[uint64]int{}}
 	if err := os.Mkdir(s.values.dir, 0o700); err == nil {
 		if err := syncFolder(s.dir); err != nil {
@@ -183,15 +174,15 @@ func (s *Store) openShards() error {
 	} else if !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	byID := map[uint64]*Shard{}
-	find := func(key []byte) *Shard {
+	byID := map[uint64]*localShard{}
+	find := func(key []byte) *localShard {
 		id := shard.Number(key)
 		if byID[id] == nil {
-			byID[id], set.lastID = &Shard{store: s, id: id, era: &era{holds: 1}}, max(set.lastID, id)
+			byID[id], set.lastID = &localShard{store: s, id: id, era: &era{holds: 1}}, max(set.lastID, id)
 		}
 		return byID[id]
 	}
-	var unfinished []*Shard
+	var unfinished []*localShard
 	err := s.use(func() error {
 		return cmp.Or(
 			s.each(prefixShard, func(key, value []byte) error {

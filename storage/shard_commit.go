@@ -26,14 +26,14 @@ const (
 // one transaction, after one sync of the shared value file if it has large values.
 
 // enqueue is called with shards.mu held, as are schedule and wakeStalled.
-func (sh *Shard) enqueue(c *commit) {
+func (sh *localShard) enqueue(c *commit) {
 	if sh.queue = append(sh.queue, c); !sh.scheduled {
 		sh.scheduled = true
 		sh.store.schedule(sh)
 	}
 }
 
-func (s *Store) schedule(shards ...*Shard) {
+func (s *Store) schedule(shards ...*localShard) {
 	set := &s.shards
 	if set.ready = append(set.ready, shards...); len(set.ready) > 0 && !set.committing {
 		set.committing = true
@@ -69,7 +69,7 @@ func (s *Store) commitGroups() {
 
 // turn is what becomes of one shard in a group. At most one of its outcomes is set.
 type turn struct {
-	shard   *Shard
+	shard   *localShard
 	queue   []*commit
 	closing bool
 	staged  []*commit // those whose values this group writes
@@ -91,7 +91,7 @@ type group struct {
 
 func (g *group) run() {
 	s := g.store
-	g.free, _ = s.space()
+	g.free, _ = s.Space()
 	err := s.use(func() error {
 		txn := s.db.NewTransaction(false)
 		defer txn.Discard()
@@ -263,7 +263,7 @@ func (g *group) land() error {
 	return nil
 }
 
-func (sh *Shard) publish(p *plan, first *commit) {
+func (sh *localShard) publish(p *plan, first *commit) {
 	s := sh.store
 	var pin *view
 	if p.partial && !first.begun && !first.purge {
@@ -340,7 +340,7 @@ func (s *Store) conclude(t *turn) {
 }
 
 // stall is called with shards.mu held.
-func (s *Store) stall(sh *Shard) {
+func (s *Store) stall(sh *localShard) {
 	set := &s.shards
 	if set.stalled = append(set.stalled, sh); set.retry == nil {
 		set.retry = time.AfterFunc(retryEvery, func() {

@@ -34,9 +34,9 @@ func (l ledger) batch(n uint64) (b shard.Batch) {
 }
 
 // verify returns the number of the last commit.
-func (l ledger) verify(t testing.TB, sh *Shard) uint64 {
+func (l ledger) verify(t testing.TB, sh *localShard) uint64 {
 	t.Helper()
-	snapshot := sh.Snapshot()
+	snapshot := sh.snapshot()
 	defer snapshot.Close()
 	value, found, err := snapshot.Get([]byte("m"))
 	testenv.Must(t, err)

@@ -21,7 +21,7 @@ const (
 // A batch that does not fit in a plan is first stored whole, as an intent. From
 // then on it is bound to take effect, a plan at a time, if need be at the next Open.
 type plan struct {
-	shard   *Shard
+	shard   *localShard
 	before  view
 	changes map[string]change
 	gaps    gaps
@@ -42,7 +42,7 @@ type change struct {
 	deleted bool
 }
 
-func (sh *Shard) newPlan(txn *badger.Txn) *plan {
+func (sh *localShard) newPlan(txn *badger.Txn) *plan {
 	return &plan{shard: sh, before: view{shard: sh, txn: txn, gaps: sh.gaps}, changes: map[string]change{}, gaps: sh.gaps, size: sh.size}
 }
 
@@ -189,7 +189,7 @@ func (p *plan) settle() {
 }
 
 // finishIntent applies the rest of the shard's intent, before the store is in use.
-func (sh *Shard) finishIntent() error {
+func (sh *localShard) finishIntent() error {
 	c, err := sh.readIntent()
 	for more := true; more && err == nil; {
 		err = sh.store.db.View(func(txn *badger.Txn) error {
@@ -206,7 +206,7 @@ func (sh *Shard) finishIntent() error {
 	return err
 }
 
-func (sh *Shard) readIntent() (c *commit, err error) {
+func (sh *localShard) readIntent() (c *commit, err error) {
 	err = sh.store.db.View(func(txn *badger.Txn) error {
 		unreadable := sh.store.damaged(fmt.Sprintf("the last commit of the shard %s cannot be read", sh.name))
 		record, _, err := lookUp(txn, sh.key(prefixIntent))

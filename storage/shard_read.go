@@ -13,19 +13,19 @@ const (
 	maxPageBytes = 256 << 10
 )
 
-// Snapshot is a shard as it was at one moment, and implements shard.Reader.
+// shardSnapshot is a shard as it was at one moment, and implements shard.Reader.
 // It keeps what is deleted later on the disk until it is closed.
-type Snapshot struct {
+type shardSnapshot struct {
 	view   *view
 	err    error
 	closed atomic.Bool
 }
 
-var _ shard.Reader = (*Snapshot)(nil)
+var _ shard.Reader = (*shardSnapshot)(nil)
 
-// Snapshot returns a view with every commit that is done. If the shard is closed, its reads fail.
-func (sh *Shard) Snapshot() *Snapshot {
-	s, set := new(Snapshot), &sh.store.shards
+// snapshot returns a view with every commit that is done. If the shard is closed, its reads fail.
+func (sh *localShard) snapshot() *shardSnapshot {
+	s, set := new(shardSnapshot), &sh.store.shards
 	s.err = sh.store.use(func() error {
 		set.landing.RLock()
 		defer set.landing.RUnlock()
@@ -49,7 +49,7 @@ func (sh *Shard) Snapshot() *Snapshot {
 }
 
 // hold completes a view of the shard as it is. It is called with shards.mu held.
-func (sh *Shard) hold(v *view) *view {
+func (sh *localShard) hold(v *view) *view {
 	v.shard, v.gaps, v.era, v.holds = sh, sh.gaps, sh.era, 1
 	sh.era.holds++
 	sh.store.shards.snapshots++
@@ -66,7 +66,7 @@ func (v *view) release() {
 }
 
 // Close ends the snapshot. Later reads fail with shard.ErrClosed.
-func (s *Snapshot) Close() {
+func (s *shardSnapshot) Close() {
 	if s.err == nil && !s.closed.Swap(true) {
 		s.view.close()
 	}
@@ -83,7 +83,7 @@ func (v *view) close() {
 }
 
 // use holds the view while f reads it, in case of a Close meanwhile.
-func (s *Snapshot) use(f func() error) error {
+func (s *shardSnapshot) use(f func() error) error {
 	if s.err != nil {
 		return s.err
 	}
@@ -106,7 +106,7 @@ func (s *Snapshot) use(f func() error) error {
 }
 
 // Get implements shard.Reader.
-func (s *Snapshot) Get(key []byte) (value []byte, found bool, err error) {
+func (s *shardSnapshot) Get(key []byte) (value []byte, found bool, err error) {
 	err = s.use(func() error {
 		v, ok, err := s.view.find(string(key))
 		if ok {
@@ -119,7 +119,7 @@ func (s *Snapshot) Get(key []byte) (value []byte, found bool, err error) {
 }
 
 // Scan implements shard.Reader.
-func (s *Snapshot) Scan(from, until []byte, visit func(key, value []byte) bool) error {
+func (s *shardSnapshot) Scan(from, until []byte, visit func(key, value []byte) bool) error {
 	return s.pages(string(from), string(until), func(key []byte, v stored) (more bool, err error) {
 		value := v.inline
 		if v.large() {
@@ -132,7 +132,7 @@ func (s *Snapshot) Scan(from, until []byte, visit func(key, value []byte) bool) 
 	})
 }
 
-func (s *Snapshot) pages(from, until string, visit func(key []byte, v stored) (more bool, err error)) error {
+func (s *shardSnapshot) pages(from, until string, visit func(key []byte, v stored) (more bool, err error)) error {
 	type entry struct {
 		key   string
 		value stored
@@ -160,7 +160,7 @@ func (s *Snapshot) pages(from, until string, visit func(key []byte, v stored) (m
 }
 
 // Last implements shard.Reader.
-func (s *Snapshot) Last(from, until []byte) (key []byte, err error) {
+func (s *shardSnapshot) Last(from, until []byte) (key []byte, err error) {
 	err = s.use(func() (err error) {
 		key, err = s.view.last(string(from), string(until))
 		return err
@@ -169,22 +169,22 @@ func (s *Snapshot) Last(from, until []byte) (key []byte, err error) {
 }
 
 // Get implements shard.Reader.
-func (sh *Shard) Get(key []byte) (value []byte, found bool, err error) {
-	s := sh.Snapshot()
+func (sh *localShard) Get(key []byte) (value []byte, found bool, err error) {
+	s := sh.snapshot()
 	defer s.Close()
 	return s.Get(key)
 }
 
 // Scan implements shard.Reader.
-func (sh *Shard) Scan(from, until []byte, visit func(key, value []byte) bool) error {
-	s := sh.Snapshot()
+func (sh *localShard) Scan(from, until []byte, visit func(key, value []byte) bool) error {
+	s := sh.snapshot()
 	defer s.Close()
 	return s.Scan(from, until, visit)
 }
 
 // Last implements shard.Reader.
-func (sh *Shard) Last(from, until []byte) (key []byte, err error) {
-	s := sh.Snapshot()
+func (sh *localShard) Last(from, until []byte) (key []byte, err error) {
+	s := sh.snapshot()
 	defer s.Close()
 	return s.Last(from, until)
 }

@@ -52,7 +52,7 @@ func decodeStored(body []byte) (v stored, ok bool) {
 }
 
 // decode opens the record under a Badger key.
-func (sh *Shard) decode(key, record []byte) (stored, error) {
+func (sh *localShard) decode(key, record []byte) (stored, error) {
 	if body, ok := unseal(key, record); ok {
 		if v, ok := decodeStored(body); ok {
 			return v, nil
@@ -61,7 +61,7 @@ func (sh *Shard) decode(key, record []byte) (stored, error) {
 	return stored{}, sh.damaged(key[dataPrefixSize:], sh.store.badgerDir())
 }
 
-func (sh *Shard) load(key []byte, v stored) ([]byte, error) {
+func (sh *localShard) load(key []byte, v stored) ([]byte, error) {
 	if !v.large() {
 		return v.inline, nil
 	}
@@ -75,7 +75,7 @@ func (sh *Shard) load(key []byte, v stored) ([]byte, error) {
 	return value, nil
 }
 
-func (sh *Shard) damaged(key []byte, place string) error {
+func (sh *localShard) damaged(key []byte, place string) error {
 	return sh.store.damaged(fmt.Sprintf("the key %q of the shard %s, in %s, is missing its value or %v", key, sh.name, place, errChecksum))
 }
 

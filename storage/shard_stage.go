@@ -104,7 +104,7 @@ func (c *commit) unstage(values *valueFiles) {
 }
 
 // stageAside does the slow part of a big commit in a file of its own, while other shards go on.
-func (sh *Shard) stageAside(c *commit, withIntent bool) (err error) {
+func (sh *localShard) stageAside(c *commit, withIntent bool) (err error) {
 	s := sh.store
 	proceed := func() error {
 		s.shards.mu.Lock()

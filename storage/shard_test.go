@@ -42,11 +42,11 @@ func (f *folder) restart() {
 	f.Store = store
 }
 
-func (f *folder) shard(name string) *Shard {
+func (f *folder) shard(name string) *localShard {
 	f.t.Helper()
 	sh, err := f.Shard(name)
 	testenv.Must(f.t, err)
-	return sh
+	return sh.(*localShard)
 }
 
 func begin(sh shard.Shard, b ...shard.Write) <-chan error {
@@ -116,7 +116,7 @@ func TestShardsMatchTheModel(t *testing.T) {
 	for round := range 150 {
 		name := names[r.IntN(len(names))]
 		sh, model := f.shard(name), models[name]
-		snapshot, old := sh.Snapshot(), listing(t, model, nil, afterAllKeys)
+		snapshot, old := sh.snapshot(), listing(t, model, nil, afterAllKeys)
 		var waits []<-chan error
 		for range 1 + r.IntN(6) {
 			b, other := randomBatch(r), names[r.IntN(len(names))]
@@ -140,7 +140,7 @@ func TestShardsMatchTheModel(t *testing.T) {
 			f.restart()
 		}
 		sh = f.shard(name)
-		if got, want := sh.Bytes(), int64(bytesOf(t, model)); got != want {
+		if got, want := sh.size.bytes, int64(bytesOf(t, model)); got != want {
 			t.Fatalf("round %d: %d bytes, want %d", round, got, want)
 		}
 		for range 4 {

@@ -32,7 +32,7 @@ func (e *era) leave(values *valueFiles) {
 
 // view is a shard at one moment. Its methods are called within Store.use.
 type view struct {
-	shard *Shard
+	shard *localShard
 	txn   *badger.Txn
 	gaps  gaps
 	era   *era

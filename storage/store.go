@@ -3,12 +3,13 @@
 // A Store is the folder, and holds what belongs to this node alone. A Catalog
 // holds what belongs to the whole site, as a Raft state machine with its log
 // in the Store. A write to either is on disk when its call returns, and a crash
-// leaves it whole or absent. A Shard is this node's copy of what one table or one
-// query keeps. All methods are safe for concurrent use. Close the Catalog before
-// its Store.
+// leaves it whole or absent. A Store also has this node's copies of shards, each
+// of which is what one table or one query keeps. All methods are safe for
+// concurrent use. Close the Catalog before its Store.
 package storage
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -69,25 +70,27 @@ type Store struct {
 	closing func() error
 }
 
-// Open opens the data folder dir, and creates it if it is absent or empty.
-// A nil log discards. An encrypted folder's key is read from where it last was.
-func Open(dir string, log *slog.Logger) (*Store, error) { return OpenEncrypted(dir, "", log) }
+// Options are those of Open. Any may be left out.
+type Options struct {
+	// KeyFile holds the key of an encrypted folder, which is otherwise read from
+	// where it last was. Only a new folder can become encrypted.
+	KeyFile string
+	Log     *slog.Logger
+}
 
-// OpenEncrypted is Open with the key in keyFile, unless that is empty. Only a new folder can become encrypted.
-func OpenEncrypted(dir, keyFile string, log *slog.Logger) (*Store, error) {
-	if log == nil {
-		log = slog.New(slog.DiscardHandler)
-	}
+// Open opens the data folder dir, and creates it if it is absent or empty. with may be nil.
+func Open(dir string, with *Options) (*Store, error) {
+	with = cmp.Or(with, &Options{})
 	version, err := claimFolder(dir)
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{dir: dir, log: log}
+	s := &Store{dir: dir, log: cmp.Or(with.Log, slog.New(slog.DiscardHandler))}
 	s.closing = sync.OnceValue(s.close)
 	if s.tally.file, err = os.OpenFile(filepath.Join(dir, markFile), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
 		return nil, unusable(dir, err)
 	}
-	if err := s.open(version, keyFile); err != nil {
+	if err := s.open(version, with.KeyFile); err != nil {
 		_ = s.release() // The first error says more.
 		switch {
 		case errors.Is(err, shard.ErrDamaged), errors.Is(err, shard.ErrFull), errors.Is(err, ErrKey):

@@ -54,7 +54,7 @@ func newRogue(t *testing.T, name string, host *cluster.Node) *rogue {
 	t.Helper()
 	r := &rogue{t: t, keep: true, answers: map[uint64]map[uint64]string{}, bookmarks: map[uint64][]byte{}, parts: map[uint64]shedding.Part{}}
 	log := slog.New(slog.DiscardHandler)
-	store, err := storage.Open(t.TempDir(), log)
+	store, err := storage.Open(t.TempDir(), nil)
 	must(t, err)
 	t.Cleanup(func() { must(t, store.Close()) })
 	listener, err := federation.Listen(federation.HostConfig{Listen: "127.0.0.1:0", Store: store, Log: log})

@@ -69,6 +69,11 @@ func awaitLima(t *testing.T, n *cluster.Node, state string) {
 	testenv.Eventually(t, n.Site+" has lima as "+state, func() bool { return siteAt(t, n, "lima").State == state })
 }
 
+func awaitReason(t *testing.T, n *cluster.Node, site, reason string) {
+	t.Helper()
+	testenv.Eventually(t, n.Site+" says of "+site+": "+reason, func() bool { return strings.Contains(siteAt(t, n, site).Reason, reason) })
+}
+
 func awaitFragments(t *testing.T, host *cluster.Node, home string, want bool) {
 	t.Helper()
 	testenv.Eventually(t, "the fragments of "+home+" at "+host.Site+" start or stop", func() bool {
@@ -166,6 +171,7 @@ func TestQueriesFollowWhomASiteDealsWith(t *testing.T) {
 	together()
 	weir(t, oslo, "sites", "block", "lima")
 	awaitLima(t, oslo, client.Blocked)
+	awaitReason(t, lima, "oslo", "has blocked this site")
 	apart()
 	weir(t, oslo, "sites", "unblock", "lima")
 	together()
@@ -190,6 +196,7 @@ func TestQueriesFollowWhomASiteDealsWith(t *testing.T) {
 	lima.Stop()
 	testenv.Must(t, lima.Start(t.Context(), "--join", weir(t, oslo, "invite")))
 	awaitLima(t, oslo, client.Pending)
+	awaitReason(t, lima, "oslo", "weir sites approve lima")
 	if tables := weir(t, lima, "tables"); strings.Contains(tables, "oslo") {
 		t.Errorf("before it is approved, lima lists %s", tables)
 	}

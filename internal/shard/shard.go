@@ -3,7 +3,7 @@
 // second node.
 //
 // The first byte of a key says who wrote it. Each user is listed here, so that
-// no two collide.
+// no two collide. The key "\x00" is package replica's, which hides it from them.
 package shard
 
 import (

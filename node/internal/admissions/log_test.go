@@ -2,7 +2,6 @@ package admissions
 
 import (
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -13,7 +12,7 @@ import (
 )
 
 func TestAFloodPushesOutOnlyItsOwnEntriesAndAllSurviveARestart(t *testing.T) {
-	store, err := storage.Open(t.TempDir(), slog.New(slog.DiscardHandler))
+	store, err := storage.Open(t.TempDir(), nil)
 	testenv.Must(t, err)
 	defer func() { testenv.Must(t, store.Close()) }()
 	log, err := Open(store, "n")

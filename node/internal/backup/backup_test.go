@@ -196,7 +196,7 @@ func TestTokensDoNotOutliveARestore(t *testing.T) {
 	store, err := storage.Open(t.TempDir(), nil)
 	testenv.Must(t, err)
 	defer func() { testenv.Must(t, store.Close()) }()
-	c := Contents{key: s.Key, entries: s.Catalog.All()}
+	c := Contents{key: s.Key, entries: s.Catalog.List()}
 	testenv.Must(t, c.adopt(t.Context(), store))
 	node, _, err := federation.Adopt(store, c.key, c.entries)
 	testenv.Must(t, err)

@@ -27,7 +27,7 @@ const (
 // node. If it fails, dir is as it was. keyFile may be empty. keep stores the backup's settings.
 func Restore(ctx context.Context, from io.Reader, dir, keyFile string, keep func(*storage.Store, Contents) error) (c Contents, err error) {
 	err = buildFolder(dir, func(draft string) error {
-		store, err := storage.OpenEncrypted(draft, keyFile, nil)
+		store, err := storage.Open(draft, &storage.Options{KeyFile: keyFile})
 		if err != nil {
 			return err
 		}
@@ -47,7 +47,7 @@ func Restore(ctx context.Context, from io.Reader, dir, keyFile string, keep func
 type filler struct {
 	ctx   context.Context
 	store *storage.Store
-	shard *storage.Shard
+	shard shard.Shard
 	batch shard.Batch
 	bytes int
 }

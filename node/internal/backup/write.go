@@ -59,19 +59,19 @@ func (s Source) writeSettled(ctx context.Context, w *writer) error {
 
 func (s Source) write(ctx context.Context, w *writer) error {
 	_ = w.record(beginKind, []byte(s.Site), []byte(time.Now().UTC().Format(time.RFC3339)), s.Key, s.Settings) // The writer keeps its error.
-	for _, e := range s.Catalog.All() {
+	for _, e := range s.Catalog.List() {
 		_ = w.record(entryKind, []byte(e.Kind), []byte(e.Name), e.Value)
 	}
-	units := replica.Entries(s.Catalog)
+	units := replica.Units(s.Catalog)
 	for _, queries := range []bool{true, false} {
 		for _, unit := range units {
-			if site.IsQueryUnit(unit.Name) != queries {
+			if site.IsQueryUnit(unit) != queries {
 				continue
 			}
-			if err := w.record(unitKind, []byte(unit.Name)); err != nil {
+			if err := w.record(unitKind, []byte(unit)); err != nil {
 				return err
 			}
-			if err := s.Export(ctx, unit.Name, func(key, value []byte) error { return w.record(pairKind, key, value) }); err != nil {
+			if err := s.Export(ctx, unit, func(key, value []byte) error { return w.record(pairKind, key, value) }); err != nil {
 				return err
 			}
 		}

@@ -29,7 +29,7 @@ func (s stamp) after(other stamp) bool {
 
 // disk is this node's copy of a unit.
 type disk struct {
-	shard *storage.Shard
+	shard shard.Shard
 	// stamp is what the shard will bear once nothing is being written.
 	stamp   stamp
 	writing int

@@ -49,18 +49,21 @@ func (k *Keeper) exportLocal(ctx context.Context, name string, visit func(key, v
 	if !ok {
 		return errNotOpen
 	}
-	snapshot := l.local.Snapshot()
-	defer snapshot.Close()
-	if l.ended.Load() {
-		return errNotOpen
-	}
+	// A scan sees one moment, so the lease need only have lasted until it began.
 	var stopped error
-	err := snapshot.Scan(firstKey, endKey, func(key, value []byte) bool {
+	begun := false
+	err := l.local.Scan(firstKey, endKey, func(key, value []byte) bool {
+		if begun = begun || !l.ended.Load(); !begun {
+			return false
+		}
 		if stopped = ctx.Err(); stopped == nil {
 			stopped = visit(key, value)
 		}
 		return stopped == nil
 	})
+	if !begun && l.ended.Load() {
+		return errNotOpen
+	}
 	return cmp.Or(stopped, err)
 }
 

@@ -126,19 +126,9 @@ func TestCopiesThatDifferAfterARestartAreSettled(t *testing.T) {
 			if _, done := want["done"]; err == nil && !done {
 				t.Fatalf("the owner opened %q", want)
 			}
-			s.eventually("two equal copies", func() bool {
-				role := s.await("u", s.copied)
-				copied := s.role(role.Backup, "u").Copy
-				if copied == nil {
-					return false
-				}
-				mine, myErr := contents(role.Shard)
-				theirs, theirErr := contents(copied)
-				if myErr == nil && theirErr == nil && (!maps.Equal(mine, theirs) || err == nil && !maps.Equal(mine, want)) {
-					t.Fatalf("the owner opened %q, and now has %q, and its backup %q", want, mine, theirs)
-				}
-				return myErr == nil && theirErr == nil
-			})
+			if mine, theirs := s.copiesOf("u"); !maps.Equal(mine, theirs) || err == nil && !maps.Equal(mine, want) {
+				t.Fatalf("the owner opened %q, and now has %q, and its backup %q", want, mine, theirs)
+			}
 		})
 	}
 }
@@ -199,19 +189,9 @@ func TestAFillKeepsUpWithCommits(t *testing.T) {
 			churn(5)
 		}
 		churn(5)
-		s.eventually("two equal copies", func() bool {
-			role := s.await("u", s.copied)
-			copied := s.role(role.Backup, "u").Copy
-			if copied == nil {
-				return false
-			}
-			mine, myErr := contents(role.Shard)
-			theirs, theirErr := contents(copied)
-			if myErr == nil && theirErr == nil && !maps.Equal(mine, theirs) {
-				t.Fatalf("the copies differ, with %d and %d keys", len(mine), len(theirs))
-			}
-			return myErr == nil && theirErr == nil
-		})
+		if mine, theirs := s.copiesOf("u"); !maps.Equal(mine, theirs) {
+			t.Fatalf("the copies differ, with %d and %d keys", len(mine), len(theirs))
+		}
 		// The next fill starts from a copy that is out of date.
 		s.copies.Isolate("b")
 		s.await("u", func(r Role) bool { return r.Backup == "" })
@@ -275,4 +255,20 @@ func TestRandomFaults(t *testing.T) {
 			}
 		})
 	}
+}
+
+// copiesOf waits until a unit's owner and its backup can both be read, and returns what each holds.
+func (s *site) copiesOf(name string) (mine, theirs map[string]string) {
+	s.eventually("two copies can be read", func() bool {
+		role := s.await(name, s.copied)
+		copied := s.role(role.Backup, name).Copy
+		if copied == nil {
+			return false
+		}
+		var myErr, theirErr error
+		mine, myErr = contents(role.Shard)
+		theirs, theirErr = contents(copied)
+		return myErr == nil && theirErr == nil
+	})
+	return mine, theirs
 }

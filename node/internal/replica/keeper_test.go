@@ -69,7 +69,7 @@ func TestAdoptRestoresAnExport(t *testing.T) {
 	}
 
 	restored := startSite(t, "z")
-	changes, err := Adopt("z", Entries(s.any().catalog))
+	changes, err := Adopt("z", s.any().catalog.List(kindUnit))
 	testenv.Must(t, err)
 	testenv.Must(t, restored.any().catalog.Apply(t.Context(), changes...))
 	restored.stop("z")

@@ -4,14 +4,13 @@ import (
 	"fmt"
 
 	"github.com/weir-stream/weir/internal/shard"
-	"github.com/weir-stream/weir/storage"
 )
 
 // lease is a Role's Shard.
 type lease struct {
 	reader
 	t     *tenure
-	local *storage.Shard
+	local shard.Shard
 	// err is set once it takes no more commits.
 	err error
 	// refused waits for the earlier commits, so that callers hear in order.

@@ -81,7 +81,7 @@ func (a assignment) restarted(node string, stale bool) assignment {
 }
 
 // Adopt returns the changes that make node the only owner of every unit among
-// entries, which are a backup of another site's catalog. Apply them with or
+// entries, which are a backup of a site's catalog. Apply them with or
 // after those entries, and fill the shards, before the node's Keeper starts.
 func Adopt(node string, entries []storage.Entry) ([]storage.Change, error) {
 	var changes []storage.Change
@@ -104,6 +104,10 @@ func Adopt(node string, entries []storage.Entry) ([]storage.Change, error) {
 	return changes, nil
 }
 
-// Entries returns all that a backup must keep of the catalog for Adopt. Each is
-// named after its unit.
-func Entries(catalog *storage.Catalog) []storage.Entry { return catalog.List(kindUnit) }
+// Units returns the names of a site's units, in order.
+func Units(catalog *storage.Catalog) (names []string) {
+	for _, entry := range catalog.List(kindUnit) {
+		names = append(names, entry.Name)
+	}
+	return names
+}

@@ -57,7 +57,7 @@ type list struct {
 
 func (s *Service) readList() (l list, err error) {
 	l.unchanged = storage.Change{Entry: storage.Entry{Kind: headKind, Name: onlyName}, Check: true, Delete: true}
-	for _, e := range s.config.Catalog.ListTogether(headKind, rolloutKind) {
+	for _, e := range s.config.Catalog.List(headKind, rolloutKind) {
 		var r rollout
 		if e.Kind == headKind {
 			l.unchanged.Value, l.unchanged.Delete = e.Value, false

@@ -63,8 +63,11 @@ func (d *definition) encode() (err error) {
 }
 
 func decodeRecord(e storage.Entry) (r record, err error) {
-	if err := json.Unmarshal(e.Value, &r); err != nil || r.Version > recordVersion {
+	switch err := json.Unmarshal(e.Value, &r); {
+	case r.Version > recordVersion:
 		return r, fmt.Errorf("%s %q was stored by a newer weir (format %d, and this one reads %d): upgrade weir", e.Kind, e.Name, r.Version, recordVersion)
+	case err != nil:
+		return r, fmt.Errorf("the catalog's entry for the %s %q cannot be read (%w): upgrade weir, or restore the site from a backup", e.Kind, e.Name, err)
 	}
 	return r, nil
 }
@@ -129,7 +132,7 @@ func (s *Site) store(ctx context.Context, d *draft) error {
 func (s *Site) load(known ...definitions) (defined definitions, edition uint64, err error) {
 	defined = definitions{}
 entries:
-	for _, e := range s.config.Catalog.ListTogether(editionKind, storage.Kind(tableKind), storage.Kind(viewKind), storage.Kind(functionKind), storage.Kind(queryKind)) {
+	for _, e := range s.config.Catalog.List(editionKind, storage.Kind(tableKind), storage.Kind(viewKind), storage.Kind(functionKind), storage.Kind(queryKind)) {
 		if e.Kind == editionKind {
 			edition, _ = strconv.ParseUint(string(e.Value), 10, 64) // Only store writes it.
 			continue

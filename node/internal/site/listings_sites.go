@@ -51,8 +51,8 @@ func describeSite(member federation.Member) client.Site {
 		site.Nodes = append(site.Nodes, describeNode(node))
 	}
 	switch {
-	case member.Offence != nil:
-		site.Reason = fmt.Sprintf("it is refused for a while: %.200s", member.Offence)
+	case member.Refusal != nil:
+		site.Reason = member.Refusal.Error()
 	case member.Idle:
 		site.Reason = "this site is managed, and has no need of a link to it"
 	default:
