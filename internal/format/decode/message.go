@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/format"
@@ -68,11 +69,16 @@ func (m *Messages) Cut() Run {
 	return Run{m.dialect, bytes.Clone(m.text), slices.Clone(m.ends)}
 }
 
+// isPadding counts the byte order mark that Windows puts first, and the terminator that firmware in C often sends.
+func isPadding(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' || r == 0 }
+
 // Add appends a row, unless the payload is blank. A nil label is NULL.
 func (m *Messages) Add(payload []byte, labels [][]byte) {
-	if len(bytes.TrimSpace(payload)) == 0 {
+	bare := bytes.TrimFunc(payload, isPadding)
+	if len(bare) == 0 {
 		return
 	}
+	payload = bytes.TrimRight(bytes.TrimPrefix(payload, []byte("\ufeff")), "\x00")
 	start := len(m.text)
 	switch {
 	case len(payload) > MaxRowBytes:
@@ -89,7 +95,7 @@ func (m *Messages) Add(payload []byte, labels [][]byte) {
 		m.text = format.AppendJSONString(m.text, view(bytes.TrimRight(payload, "\r\n")))
 		m.closeObject(labels, true)
 	default:
-		m.addJSON(bytes.TrimSpace(payload), labels)
+		m.addJSON(bare, labels)
 	}
 	if size := len(m.text) - start; size == 0 || size > MaxRowBytes {
 		// With its quote never closed, this is malformed in every format.
