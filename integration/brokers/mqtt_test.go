@@ -153,5 +153,6 @@ func TestRunReadsAndWritesMQTTWithTLSAndPasswords(t *testing.T) {
 	wantParts(t, strings.Join(reading.succeeds(), "\n"), `{"id":"a/+/#\u0000","topic":"open/a%2F%2B%2F%23%00/end"`, `"topic":"open/é/end"`)
 
 	startRun(t, `{"id":"a"}`, write, with, "closed").fails(`refuses a message for "closed/a/end"`, "0x87")
-	startRun(t, "", read, strings.Replace(with, "PASSWORD", "WRONG", 1)).fails("table t cannot be read", "refuses the connection: Not authorized")
+	startRun(t, "", read, strings.Replace(with, "PASSWORD", "WRONG", 1)).fails("table t cannot be read", "refuses the connection: Not authorized", "check username and password")
+	startRun(t, "", read, "connector = 'mqtt', url = '"+loopback(port)+"'").fails("TLS")
 }

@@ -26,7 +26,7 @@ func (t *Table) configureMQTT(o *options) {
 	broker.TLS = t.configureTLS(o, broker.Secure)
 	topic := o.required("topic", "plant/+/readings")
 	t.mqtt = &mqtt.Subscription{
-		Broker: broker, ClientID: o.text("client_id"), Retained: o.flag("retained", false),
+		Broker: broker, ClientID: o.text("client_id"), Retained: o.flag("read_retained", false),
 		Expiry: o.duration("session_expiry", 24*time.Hour, 0, 365*24*time.Hour),
 	}
 	for filter := range strings.SplitSeq(topic, ",") {

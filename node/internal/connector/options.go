@@ -189,9 +189,10 @@ func (o *options) checkNames(connector string) {
 		case slices.Contains(others, name):
 			o.fail(name, "option %s does not apply to the %s connector", option.Key, connector)
 		default:
-			nearest, _ := suggest.Nearest(name, known)
+			ours := slices.DeleteFunc(slices.Clone(known), func(name string) bool { return name == "connector" || strings.Contains(name, ".") })
+			slices.Sort(ours)
 			o.fail(name, "unknown option %s%s", format.Quote(name),
-				cmp.Or(suggest.Hint(name, known), fmt.Sprintf("; the nearest is %q", nearest)))
+				cmp.Or(suggest.Hint(name, known), fmt.Sprintf("; the %s connector has %s", connector, strings.Join(ours, ", "))))
 		}
 	}
 }

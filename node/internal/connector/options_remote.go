@@ -52,7 +52,7 @@ func remoteOptionsOf(connector string) string {
 		return common + login + messages + " brokers start key key_column partition_column offset_column timestamp_column" +
 			" sasl_mechanism delivery transactional_id " + flinkKafkaOptions
 	case mqttConnector:
-		return common + login + messages + " url client_id session_expiry retained retain retention retention_size"
+		return common + login + messages + " url client_id session_expiry read_retained retain retention retention_size"
 	case postgresConnector:
 		return common + login + " url table key progress_table"
 	case webhookConnector:
@@ -64,7 +64,7 @@ func remoteOptionsOf(connector string) string {
 // usualRemoteName is usualName for the options of these connectors.
 func usualRemoteName(key string) string {
 	switch key {
-	case "properties.bootstrap.servers", "bootstrap_servers":
+	case "properties.bootstrap.servers", "bootstrap.servers", "bootstrap_servers":
 		return "brokers"
 	case "scan.startup.mode":
 		return "start"

@@ -19,7 +19,7 @@ func remoteDefinition(t *testing.T, options string) (plan.Table, Env) {
 		pairs = append(pairs, key, value)
 	}
 	return definition(t, "k VARCHAR, v BIGINT", pairs...), Env{Node: true, Lookup: func(name string) (string, bool) {
-		return map[string]string{"P": "swordfish", "LINES": "a\r\nHost: b"}[name], true
+		return map[string]string{"P": "swordfish", "SLASHED": "12/swordfish", "LINES": "a\r\nHost: b"}[name], true
 	}}
 }
 
@@ -56,6 +56,9 @@ func TestWrongOptionsForOtherSystems(t *testing.T) {
 		{"connector=postgres url=postgres:///d", "url", "must be like"},
 		{"connector=jdbc url=jdbc:mysql://h/d", "url", "must be like"},
 		{"connector=postgres url=postgres://u:${P}@h:port/d", "url", "must be like"},
+		{"connector=postgres url=postgres://u:${SLASHED}@h/d username=u", "url", "in the option password"},
+		{"connector=mqtt url=u:${SLASHED}@h topic=a", "url", "in the option password"},
+		{anMQTT + "topic=a retained=true", "retained", "unknown option"},
 		{aWebhook + "headers.x-note=${LINES}", "headers.x-note", "line break"},
 		{aWebhook + "headers.idempotency-key=1", "headers.idempotency-key", "by the sink itself"},
 		{aWebhook + "headers.x-api-key=swordfish", "headers.x-api-key", "must not be written in SQL"},

@@ -20,7 +20,7 @@ import (
 func TestWrongOptionsAreBlamed(t *testing.T) {
 	for _, c := range []struct{ options, key, message string }{
 		{"pth=r.csv", "pth", `did you mean "path"`},
-		{"path=r.csv zzzzzz=1", "zzzzzz", "the nearest is"},
+		{"path=r.csv zzzzzz=1", "zzzzzz", "the file connector has block_rows, decimal, "},
 		{"connector=kafka topic=t", "brokers", "needs the option brokers"},
 		{"connector=fil", "connector", `did you mean "file"`},
 		{"connector=file", "path", "needs a path"},

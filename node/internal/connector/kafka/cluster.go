@@ -7,10 +7,8 @@ package kafka
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -82,18 +80,13 @@ func (c Cluster) explain(err error) error {
 	}
 	name := "Kafka at " + strings.Join(c.Brokers, ",")
 	code, coded := errors.AsType[*kerr.Error](err)
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
-	case untrusted, coded && (strings.Contains(code.Message, "AUTH") || strings.Contains(code.Message, "SASL") || strings.Contains(code.Message, "UNSUPPORTED")):
+	case coded && (strings.Contains(code.Message, "AUTH") || strings.Contains(code.Message, "SASL") || strings.Contains(code.Message, "UNSUPPORTED")):
 		return remote.SetupError{Err: fmt.Errorf("%s: %w", name, err)}
 	case coded, remote.IsSetup(err):
 		return fmt.Errorf("%s: %w", name, err)
-	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("%s does not answer", name)
-	case errors.Is(err, io.EOF):
-		return fmt.Errorf("%s closed the connection; if it keeps doing so, check tls, sasl_mechanism, username and password", name)
 	}
-	return fmt.Errorf("%s does not answer: %w", name, err)
+	return remote.Unreached(name, err, "the port, tls, sasl_mechanism, username and password")
 }
 
 // describeTopics fails unless all of them exist. It creates none.
@@ -116,7 +109,7 @@ func describeTopics(ctx context.Context, client *kgo.Client, names []string) ([]
 		case topic.Topic == nil:
 			return nil, errors.New("it left a topic's name out of its answer")
 		case errors.Is(err, kerr.UnknownTopicOrPartition):
-			return nil, remote.SetupError{Err: fmt.Errorf("there is no topic %s; create it", *topic.Topic)}
+			return nil, remote.SetupError{Err: fmt.Errorf("there is no topic %s; create it, or name another", *topic.Topic)}
 		case err != nil:
 			return nil, fmt.Errorf("topic %s: %w", *topic.Topic, err)
 		}

@@ -11,7 +11,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/url"
 	"strings"
@@ -46,6 +45,9 @@ func ParseURL(text string) (Broker, error) {
 	if !strings.Contains(text, "://") {
 		text = "mqtt://" + text
 	}
+	if err := remote.CheckURL(text); err != nil {
+		return Broker{}, err
+	}
 	wrong := errors.New("url must be like 'mqtt://host:1883', or 'mqtts://host:8883' for TLS")
 	u, err := url.Parse(text)
 	if err != nil || u.Hostname() == "" || strings.Trim(u.Path, "/") != "" || u.RawQuery != "" {
@@ -64,16 +66,18 @@ func ParseURL(text string) (Broker, error) {
 	return b, nil
 }
 
+// objection is a failure that is already in words, unlike one that comes from the network.
+type objection struct{ error }
+
 func (b Broker) explain(err error) error {
-	switch {
-	case err == nil:
+	if err == nil {
 		return nil
-	case errors.Is(err, io.EOF):
-		return fmt.Errorf("the MQTT broker at %s closed the connection", b.address)
-	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("the MQTT broker at %s does not answer", b.address)
 	}
-	return fmt.Errorf("the MQTT broker at %s: %w", b.address, err)
+	name := "the MQTT broker at " + b.address
+	if _, said := errors.AsType[objection](err); said || remote.IsSetup(err) {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return remote.Unreached(name, err, "that it speaks MQTT 5, that url says whether it has TLS, and that no other client has this client_id")
 }
 
 // connection is one client's life.
@@ -125,15 +129,17 @@ func (b Broker) connect(ctx context.Context, hello *paho.Connect, receive func(a
 		return c, nil
 	}
 	if c.accept == nil || c.accept.ReasonCode == 0 {
-		return nil, fmt.Errorf("%w (it must speak MQTT 5, and url must say whether it has TLS)", err)
+		return nil, err
 	}
 	reason, _, _ := strings.Cut((&packets.Connack{ReasonCode: c.accept.ReasonCode}).Reason(), " - ")
 	err = fmt.Errorf("it refuses the connection: %s (reason code %#x)", reason, c.accept.ReasonCode)
-	const unavailable, busy, overQuota, tooOften = 0x88, 0x89, 0x97, 0x9f
-	if code := c.accept.ReasonCode; code != unavailable && code != busy && code != overQuota && code != tooOften {
-		err = remote.SetupError{Err: err}
+	switch c.accept.ReasonCode {
+	case packets.ConnackServerUnavailable, packets.ConnackServerBusy, packets.ConnackQuotaExceeded, packets.ConnackConnectionRateExceeded:
+		return nil, objection{err}
+	case packets.ConnackBadUsernameOrPassword, packets.ConnackNotAuthorized:
+		err = fmt.Errorf("%w; check username and password", err)
 	}
-	return nil, err
+	return nil, remote.SetupError{Err: err}
 }
 
 // close says goodbye if that takes no time, and waits for the client's goroutines.

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 )
 
-var errEnded = errors.New("it has stopped answering, or has ended the connection, as it does when another client takes the same client_id")
+var errEnded = objection{errors.New("it has stopped answering, or has ended the connection, as it does when another client takes the same client_id")}
 
 // socket buffers a connection, which Paho reads and writes a few bytes at a time. It also tells
 // of its end at once: Paho does so only after its handlers have returned, and they may be waiting for that.

@@ -161,7 +161,7 @@ func (t *target) judge(ack *packets.Puback, p remote.Parcel) error {
 		return nil
 	}
 	reason := strings.TrimSuffix(ack.Reason(), ".")
-	err := t.explain(fmt.Errorf("it refuses a message for %s: %s (reason code %#x)", format.Quote(string(t.topics.At(t.settled))), reason, ack.ReasonCode))
+	err := t.explain(objection{fmt.Errorf("it refuses a message for %s: %s (reason code %#x)", format.Quote(string(t.topics.At(t.settled))), reason, ack.ReasonCode)})
 	switch ack.ReasonCode {
 	case packets.PubackNotAuthorized:
 		return remote.SetupError{Err: err}

@@ -37,6 +37,9 @@ func CheckFilter(filter string) error {
 func matches(filter, topic string) bool {
 	if shared, found := strings.CutPrefix(filter, "$share/"); found {
 		_, filter, _ = strings.Cut(shared, "/")
+	} else if !strings.HasPrefix(topic, "$") {
+		// These are EMQX's, which like $share are no part of the topic.
+		filter = strings.TrimPrefix(strings.TrimPrefix(filter, "$queue/"), "$exclusive/")
 	}
 	for {
 		want, filterRest, moreWanted := strings.Cut(filter, "/")

@@ -9,7 +9,7 @@ import (
 	"github.com/weir-stream/weir/internal/batch"
 )
 
-// The cases are those of section 4.7 of the MQTT 5 standard.
+// The first cases are those of section 4.7 of the MQTT 5 standard.
 func TestMatches(t *testing.T) {
 	for _, c := range []struct {
 		filter, topic string
@@ -24,6 +24,8 @@ func TestMatches(t *testing.T) {
 		{"+", "/finance", false},
 		{"a/b", "a/B", false},
 		{"$share/group/a/+", "a/b", true},
+		{"$queue/a/+", "a/b", true},
+		{"$queue/a/+", "$queue/a/b", true},
 	} {
 		if matches(c.filter, c.topic) != c.want {
 			t.Errorf("%+v", c)

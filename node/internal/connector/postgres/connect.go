@@ -42,6 +42,9 @@ type Server struct {
 // ParseURL reads postgres://user:password@host:port/database?sslmode=mode. It is
 // stricter than libpq, whose other parameters can name files and sockets.
 func ParseURL(text string) (Server, error) {
+	if err := remote.CheckURL(text); err != nil {
+		return Server{}, err
+	}
 	u, err := url.Parse(strings.TrimPrefix(text, "jdbc:"))
 	if err != nil || u.Scheme != "postgres" && u.Scheme != "postgresql" || u.Hostname() == "" || strings.ContainsAny(u.Host, "/,") {
 		return Server{}, errors.New("url must be like 'postgres://user@host:5432/database'")
@@ -124,11 +127,13 @@ func (s Server) explain(err error) error {
 	case remote.IsSetup(err):
 		return fmt.Errorf("PostgreSQL at %s: %w", s.address(), err)
 	case !found:
-		// With sslmode=prefer, each of two attempts gives a line.
-		lines := strings.Split(err.Error(), "\n")
-		return fmt.Errorf("PostgreSQL at %s does not answer: %s", s.address(), lines[len(lines)-1])
+		return remote.Unreached("PostgreSQL at "+s.address(), err, "the port, and the server's log")
 	}
 	err = fmt.Errorf("PostgreSQL at %s: %s", s.address(), describe(refusal))
+	const wrongPassword = "28P01"
+	if refusal.Code == wrongPassword && s.Password == "" {
+		err = fmt.Errorf("%w; give one, as in password = '${DB_PASSWORD}'", err)
+	}
 	switch classOf(refusal) {
 	case "08", "25", "40", "53", "55", "57", "58": // The connection, a standby, a deadlock, resources, a lock, a shutdown, the disk.
 		return err

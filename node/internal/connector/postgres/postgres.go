@@ -205,5 +205,9 @@ func (t *target) blame(refusal *pgconn.PgError) error {
 			return fmt.Errorf("PostgreSQL refuses column %q: %s", t.columns[n-1].Name, describe(refusal))
 		}
 	}
+	const duplicate = "23505"
+	if refusal.Code == duplicate && len(t.Key) == 0 {
+		return fmt.Errorf("PostgreSQL refuses it: %s; to replace rows, give the sink a PRIMARY KEY", describe(refusal))
+	}
 	return fmt.Errorf("PostgreSQL refuses it: %s", describe(refusal))
 }

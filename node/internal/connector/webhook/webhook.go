@@ -117,7 +117,7 @@ func (t *target) Send(ctx context.Context, p remote.Parcel) error {
 	request.Header.Set(client.KeyHeader, fmt.Sprintf("%s-%d-%d", p.Stream, p.First, p.Last))
 	response, err := t.client.Do(request)
 	if err != nil {
-		return fmt.Errorf("%s does not answer: %w", t.URL.Host, withoutURL(err))
+		return remote.Unreached(t.URL.Host, withoutURL(err), "that url says whether it has TLS")
 	}
 	defer func() { _ = response.Body.Close() }()
 	// The status is the answer, even if the rest is lost.
