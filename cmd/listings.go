@@ -81,6 +81,8 @@ func tablesCommand() *cli.Command {
 			input, shared := "finite", strings.Join(t.Share, ", ")
 			if t.Live {
 				input = "live"
+			} else if t.SinkOnly {
+				input = "none: writes"
 			}
 			if t.Connector == "" {
 				shared = "this site"

@@ -22,6 +22,11 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.query }} has not started."}
+      - alert: WeirSinkWaiting
+        expr: weir_query_sink_waiting == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "The sink of {{ $labels.query }} takes no rows: weir queries says why."}
       - alert: WeirQueryLosesInput
         expr: weir_query_sic_ratio < 0.5
         for: 10m

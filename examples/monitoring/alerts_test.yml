@@ -146,3 +146,13 @@ tests:
         exp_alerts:
           - exp_labels: {site: a, severity: warning}
             exp_annotations: {summary: "a sheds at --max-nodes."}
+  - interval: 1m
+    input_series:
+      - {series: 'weir_query_sink_waiting{query="q"}', values: 0x4 1x20}
+    alert_rule_test:
+      - {alertname: WeirSinkWaiting, eval_time: 4m}
+      - alertname: WeirSinkWaiting
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {query: q, severity: critical}
+            exp_annotations: {summary: "The sink of q takes no rows: weir queries says why."}

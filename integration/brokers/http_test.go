@@ -130,3 +130,51 @@ func TestRunPostsToAnotherNode(t *testing.T) {
 	wantEachOnce(t, n.results("copy", atLeast(60)), 60)
 	startRun(t, `{"n":1}`, sql, n.API, "absent", "method = 'post'").fails("answered 404 Not Found")
 }
+
+func TestASinkIsMendedWithoutLosingItsQuerysRows(t *testing.T) {
+	t.Parallel()
+	var got text
+	picky := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		switch body, _ := io.ReadAll(request.Body); {
+		case request.URL.Path != "/right":
+			w.WriteHeader(http.StatusNotFound)
+		case strings.Count(string(body), "\n") > 7:
+			w.WriteHeader(http.StatusRequestEntityTooLarge)
+		case strings.Contains(string(body), "-1"):
+			w.WriteHeader(http.StatusBadRequest)
+		default:
+			_, _ = got.Write(body)
+		}
+	}))
+	t.Cleanup(picky.Close)
+	n := newNode(t)
+	const job = `CREATE OR REPLACE TABLE hook WITH (connector = 'http', url = '%s/%s' %s);
+		CREATE QUERY copy WITH (shedding = 'off') AS INSERT INTO hook SELECT n FROM numbers`
+	n.deploy(numbers+job, picky.URL, "wrong", "")
+	n.post(0, 100)
+	if q := n.awaitReason("copy", "404"); !q.SinkWaiting {
+		t.Errorf("the query is %+v", q)
+	}
+	n.deploy(job, picky.URL, "right", "")
+	n.awaitReason("copy", "lower batch_rows")
+	n.deploy(job, picky.URL, "right", ", batch_rows = 7")
+	eventually(t, "the rows have arrived", func() bool { return complete(t, 100)(got.lines()) })
+
+	n.post(-1, 0)
+	n.awaitReason("copy", "set on_error = 'skip'")
+	n.deploy(job, picky.URL, "right", ", batch_rows = 7, on_error = 'skip'")
+	n.awaitWarning("copy", "skipped result 101")
+	n.post(100, 120)
+	eventually(t, "the later rows have arrived", func() bool { return complete(t, 120)(got.lines()) })
+	n.await("copy", "is well", func(q client.Query) bool { return q.State == "running" && !q.SinkWaiting })
+
+	for _, other := range []string{"WITH (path = 'hook.csv')", "(m BIGINT) WITH (connector = 'http', url = '" + picky.URL + "')"} {
+		if _, err := n.Deploy(t.Context(), "CREATE OR REPLACE TABLE hook "+other); err == nil || !strings.Contains(err.Error(), "drop it first") {
+			t.Errorf("%s gives %v", other, err)
+		}
+	}
+	changed, err := n.Deploy(t.Context(), "CREATE OR REPLACE QUERY copy AS INSERT INTO hook SELECT n, n AS m FROM numbers")
+	if must(t, err); len(changed.Warnings) != 1 || strings.Contains(changed.Warnings[0], "replaces what") {
+		t.Errorf("the warnings are %q", changed.Warnings)
+	}
+}

@@ -65,6 +65,12 @@ func TestPostgresGetsEachRowOnceThroughFaults(t *testing.T) {
 	sql = p.session()
 	arrived(900)
 	n.await("append", "is well again", func(q client.Query) bool { return q.Reason == "" })
+
+	// The sink is replaced in a commit.
+	committing(900, 1200)
+	n.deploy("CREATE OR REPLACE TABLE plain (n BIGINT) WITH (connector = 'postgres', url = '%s', batch_rows = 9)", p.url("admin"))
+	sql("SELECT pg_advisory_unlock(1)")
+	arrived(1200)
 }
 
 func TestRunWritesToPostgres(t *testing.T) {
@@ -106,4 +112,7 @@ func TestRunWritesToPostgres(t *testing.T) {
 	if got := sql("SELECT * FROM small ORDER BY n"); got != "1|a 5|e" {
 		t.Errorf("the table holds %s", got)
 	}
+	sql("CREATE UNIQUE INDEX ON small (n)")
+	run(both, admin, "").fails("duplicate key", "give the sink a PRIMARY KEY")
+	run(both, "postgres://admin@"+p.address+"/postgres", "").fails("password authentication failed", "give one")
 }

@@ -2,6 +2,8 @@ package console_test
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -172,4 +174,20 @@ func TestAQuerySaysWhichSourceLowersItsSIC(t *testing.T) {
 	lima.Kill()
 	b.visit("")
 	b.await("#sites tbody", "unreachable")
+}
+
+func TestAStuckSinkAndASilentSourceDoNotLookWell(t *testing.T) {
+	full := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
+	defer full.Close()
+	oslo := clustertest.AddSite(t, clustertest.New(t), "oslo")
+	clustertest.Deploy(t, oslo, `CREATE TABLE fed (n BIGINT) WITH (connector = 'generator'); CREATE TABLE silent (n BIGINT) WITH (connector = 'http');
+		CREATE TABLE hook WITH (connector = 'http', url = '`+full.URL+`');
+		CREATE QUERY quiet AS SELECT n FROM silent; CREATE QUERY stuck AS INSERT INTO hook SELECT n FROM fed`)
+
+	b := openTab(t, oslo.API)
+	b.visit("")
+	b.await("#queries tbody tr:first-child", "stuck", "◐ waiting", "503")
+	b.await("#queries tbody tr:last-child", "quiet", "no rows have come yet")
+	b.visit("#/sql")
+	b.await("#tables", "hook at oslo, a sink")
 }

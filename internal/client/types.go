@@ -34,6 +34,8 @@ type Query struct {
 	Warnings  []string   `json:"warnings,omitempty"`
 	SQL       string     `json:"sql"`
 	Placement *Placement `json:"placement,omitempty"`
+	// SinkWaiting says that its sink takes no rows for now, and Reason says why.
+	SinkWaiting bool `json:"sink_waiting,omitempty"`
 	// Node runs the query, and Backup has the second copy of its state.
 	Node       string      `json:"node,omitempty"`
 	Backup     string      `json:"backup,omitempty"`
@@ -177,6 +179,8 @@ type Table struct {
 	Share     []string `json:"share,omitempty"`
 	Live      bool     `json:"live"`
 	Columns   []Column `json:"columns"`
+	// SinkOnly says that it cannot be read.
+	SinkOnly bool `json:"sink_only,omitempty"`
 	// MinGroupRows, if set, says that other sites get only aggregates over at least so many rows.
 	MinGroupRows int64 `json:"min_group_rows,omitempty"`
 	// Node reads the table, and Backup has its second copy. They too are known only for this site's.

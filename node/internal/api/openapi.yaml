@@ -715,6 +715,7 @@ components:
         sic: {type: number, description: "The share of its input that it saw in the last 10 seconds: the mean over its sources."}
         lag_ms: {type: integer, format: int64, description: How long after its window could close the latest result came.}
         reason: {type: string, description: "Why SIC is below 1, rows were left out, or it failed. Empty when all is well."}
+        sink_waiting: {type: boolean, description: "Its sink takes no rows for now, and reason says why."}
         sources: {type: array, items: {$ref: "#/components/schemas/Source"}}
         warnings: {type: array, items: {type: string}}
         sql: {type: string}
@@ -840,6 +841,7 @@ components:
         connector: {type: string}
         share: {type: array, items: {type: string}}
         live: {type: boolean}
+        sink_only: {type: boolean, description: It cannot be read.}
         columns: {type: array, items: {$ref: "#/components/schemas/Column"}}
         min_group_rows: {type: integer, format: int64}
         node: {type: string}

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 
 	"github.com/weir-stream/weir/internal/batch"
@@ -92,14 +93,23 @@ func (s *remoteSink) Write(b *batch.Batch) error {
 			continue
 		}
 		bytes := s.target.Add(b, b.Row(i))
-		full := bytes >= parcelBytes || s.written-s.mark.delivered >= s.table.remote.batchRows
-		if s.written == s.mark.sending || s.written > s.mark.sending && full {
+		if s.endsParcel(bytes) {
 			if err := s.send(); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// endsParcel reports whether the latest row is the last of its parcel, which now has so many bytes.
+func (s *remoteSink) endsParcel(bytes int) bool {
+	full := s.written-s.mark.delivered >= s.table.remote.batchRows
+	if s.written < s.mark.sending {
+		// Lowering batch_rows is the only way past a request that is too large for its receiver.
+		return full && s.table.traits.Connector == httpConnector
+	}
+	return full || bytes >= parcelBytes || s.written == s.mark.sending
 }
 
 // Flush also connects a sink that has had no rows, so that a wrong setting shows before there are any.
@@ -139,7 +149,7 @@ func (s *remoteSink) record() error {
 }
 
 func (s *remoteSink) send() error {
-	s.mark.sending = s.written
+	s.mark.sending = max(s.mark.sending, s.written)
 	err := s.persist(func() error {
 		return s.target.Send(s.ctx, remote.Parcel{Stream: s.mark.stream, First: s.mark.delivered + 1, Last: s.written, Refuse: s.refuse})
 	})
@@ -166,7 +176,7 @@ func (s *remoteSink) persist(try func() error) error {
 	}
 	defer s.from.Waiting(nil)
 	var backoff remote.Backoff
-	for reached := s.connected; ; {
+	for reached, told := s.connected, false; ; told = true {
 		var err error
 		if !s.connected {
 			err = s.target.Connect(s.ctx, s.mark.stream)
@@ -182,7 +192,9 @@ func (s *remoteSink) persist(try func() error) error {
 			return err
 		}
 		if s.ctx.Err() == nil {
-			s.from.Waiting(s.table.veil.error(err))
+			if s.from.Waiting(s.table.veil.error(err)); !told {
+				s.table.report(err.Error() + "; trying until it works")
+			}
 		}
 		if !backoff.Wait(s.ctx, err) {
 			return s.ctx.Err()
@@ -224,14 +236,7 @@ func (s *remoteSink) Close() (err error) {
 
 // openRemoteOnce opens a sink for `weir run`, and fails unless it can be reached.
 func (t *Table) openRemoteOnce(columns []batch.Column) (Sink, error) {
-	waiting := false
-	from := Resumption{Warn: t.report, Waiting: func(err error) {
-		if err != nil && !waiting {
-			t.report(err.Error() + "; trying until it works")
-		}
-		waiting = err != nil
-	}}
-	s, err := t.openRemoteSink(columns, from)
+	s, err := t.openRemoteSink(columns, Resumption{Warn: t.report, Waiting: func(error) {}})
 	if err != nil {
 		return nil, err
 	}
@@ -239,6 +244,11 @@ func (t *Table) openRemoteOnce(columns []batch.Column) (Sink, error) {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+// Redirects reports whether a query that writes to old can go on with t, which replaces it.
+func (t *Table) Redirects(old *Table) bool {
+	return t.remote != nil && t.traits.Connector == old.traits.Connector && old.remote != nil && reflect.DeepEqual(t.spec.Columns, old.spec.Columns)
 }
 
 // report tells whoever runs this process.

@@ -32,7 +32,9 @@ func (d *draft) defineTable(def *definition, s *query.Statement) error {
 			}
 		}
 		if fold(user.plan.Sink) == fold(def.name) {
-			return fmt.Errorf("query %q writes to this table; drop it first", user.name)
+			if err := d.redirect(user, source); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

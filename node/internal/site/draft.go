@@ -150,7 +150,8 @@ func (d *draft) create(k kind, s *query.Statement, define func(*definition, *que
 	if err := define(def, s); err != nil {
 		return err
 	}
-	if old != nil && k == tableKind && old.ID != def.ID && len(d.usersOf(def.name)) > 0 {
+	reads := func(user *definition) bool { return fold(user.plan.Sink) != fold(def.name) }
+	if old != nil && k == tableKind && old.ID != def.ID && slices.ContainsFunc(d.usersOf(def.name), reads) {
 		d.warnings = append(d.warnings, "queries that read "+def.name+" start afresh on the new table, without what they had not read of the old one")
 	}
 	return d.put(def)

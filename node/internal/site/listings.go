@@ -69,6 +69,7 @@ func (q *homedQuery) describe(into *client.Query, node string) {
 	case q.over && !q.ended:
 		status.State, status.Reason = runtime.Starting, "it is moving to another node"
 	case trouble != nil:
+		into.SinkWaiting = true
 		status.Reason = strings.TrimSuffix("its sink is waiting: "+trouble.Error()+"; "+status.Reason, "; ")
 		fallthrough
 	default:
@@ -158,6 +159,8 @@ func (s *Site) Tables() []client.Table {
 		if def.table != nil {
 			table = describeTable(def.name, d.self, def.table.Schema())
 			table.Connector, table.MinGroupRows = def.table.Traits().Connector, def.sharing().MinGroupRows
+			table.SinkOnly = def.table.Traits().SinkOnly
+			table.Live = table.Live && !table.SinkOnly
 			for _, site := range def.table.Traits().Share {
 				table.Share = append(table.Share, def.table.Hide(site))
 			}

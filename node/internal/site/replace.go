@@ -2,9 +2,11 @@ package site
 
 import (
 	"encoding/json"
+	"fmt"
 
 	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/internal/shard"
+	"github.com/weir-stream/weir/node/internal/connector"
 )
 
 var errAmended = passing("the query is being replaced")
@@ -29,11 +31,33 @@ func (d *draft) succeed(old, def *definition) {
 	}
 	if old.live() {
 		warning := def.name + " starts afresh, without its state or its kept results"
-		if def.plan.Sink != "" {
+		if sink := d.localTable(def.plan.Sink); sink != nil && sink.Traits().Connector == "file" {
 			warning += ", and replaces what " + def.plan.Sink + " holds"
 		}
 		d.warnings = append(d.warnings, warning+": "+difference)
 	}
+}
+
+// redirect has a query start again from its last checkpoint, with a table that is about to replace its sink.
+func (d *draft) redirect(writer *definition, sink *connector.Table) error {
+	if d.oneOff || writer.broken != nil || !writer.live() {
+		return fmt.Errorf("query %q writes to this table; drop it first", writer.name)
+	}
+	if old := d.localTable(writer.plan.Sink); old == nil || !sink.Redirects(old) {
+		return fmt.Errorf("query %q writes to this table, and can go on only with the same columns and the same connector to another system; drop it first", writer.name)
+	}
+	if err := sink.CheckSink(); err != nil {
+		return blameInput(err)
+	}
+	if before := d.before.get(queryKind, writer.name); before == nil || before.ID != writer.ID || before.Amendment != writer.Amendment {
+		return nil // This deployment starts it anyway.
+	}
+	amended := &definition{
+		kind: queryKind, name: writer.name, sql: writer.sql, canonical: writer.canonical, revision: writer.revision,
+		identity: writer.identity, plan: writer.plan, planned: writer.planned, files: writer.files,
+	}
+	amended.Amendment++
+	return d.put(amended)
 }
 
 // onlyRescales reports whether two plans differ in parallelism or placement alone, which needs no restart.

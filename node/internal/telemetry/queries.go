@@ -77,11 +77,11 @@ type figures struct {
 	state                          string
 	sic, lag, cores, checkpointAge float64
 	stateBytes                     int64
-	saved                          bool
+	saved, sinkWaiting             bool
 }
 
 func figuresOf(q client.Query) figures {
-	f := figures{state: q.State, sic: q.SIC, lag: float64(q.LagMS) / 1e3}
+	f := figures{state: q.State, sic: q.SIC, lag: float64(q.LagMS) / 1e3, sinkWaiting: q.SinkWaiting}
 	for _, s := range q.Sources {
 		f.cores += s.CPU
 	}
@@ -106,7 +106,8 @@ func (r *reading) addQueries(queries []client.Query, rows *tallies) {
 	}
 	slices.SortStableFunc(queries, func(a, b client.Query) int {
 		// Lag counts in whole seconds, so that noise does not change which are shown.
-		return cmp.Or(cmp.Compare(slices.Index(queryStates, a.State), slices.Index(queryStates, b.State)), cmp.Compare(a.SIC, b.SIC), cmp.Compare(b.LagMS/1e3, a.LagMS/1e3))
+		return cmp.Or(cmp.Compare(slices.Index(queryStates, a.State), slices.Index(queryStates, b.State)),
+			cmp.Compare(truth(b.SinkWaiting), truth(a.SinkWaiting)), cmp.Compare(a.SIC, b.SIC), cmp.Compare(b.LagMS/1e3, a.LagMS/1e3))
 	})
 	rows.update(queries)
 	for _, q := range queries[:min(len(queries), mostQueries)] {
@@ -125,6 +126,7 @@ func (r *reading) addQueries(queries []client.Query, rows *tallies) {
 			rest = figures{
 				state: running, sic: min(rest.sic, f.sic), lag: max(rest.lag, f.lag), cores: rest.cores + f.cores,
 				checkpointAge: max(rest.checkpointAge, f.checkpointAge), stateBytes: rest.stateBytes + f.stateBytes, saved: rest.saved || f.saved,
+				sinkWaiting: rest.sinkWaiting || f.sinkWaiting,
 			}
 		}
 	}
@@ -140,6 +142,7 @@ func (r *reading) addFigures(name string, f figures) {
 	r.add(gauge("query.lag", "s", "How late a query's latest result was."), f.lag, "query", name)
 	r.add(gauge("query.cpu.used_cores", "{core}", "Cores that a query's sources use, at all sites."), f.cores, "query", name)
 	r.add(gauge("query.state", "By", "Memory that a query's merge holds."), float64(f.stateBytes), "query", name)
+	r.add(gauge("query.sink.waiting", "", "1 while a query's sink takes no rows."), truth(f.sinkWaiting), "query", name)
 	if f.saved {
 		r.add(gauge("query.checkpoint.age", "s", "Time since a query's latest checkpoint."), f.checkpointAge, "query", name)
 	}

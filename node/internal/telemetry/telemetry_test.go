@@ -147,3 +147,19 @@ func TestSeriesAreBoundedAndEachRowCountsOnce(t *testing.T) {
 		t.Errorf("the counters rose by %v", risen)
 	}
 }
+
+func TestAQueryWhoseSinkWaitsIsAlwaysNamed(t *testing.T) {
+	m := newMetrics("a")
+	m.Watch(func() (s Status) {
+		for i := range mostQueries {
+			s.Queries = append(s.Queries, client.Query{Name: fmt.Sprint("n", i), State: running, SIC: 0.5})
+		}
+		s.Queries = append(s.Queries, client.Query{Name: "stuck", State: running, SIC: 1, SinkWaiting: true})
+		return s
+	})
+	for _, s := range m.gather().named["weir.query.sink.waiting"].series {
+		if s.value != truth(s.values[1] == "stuck") {
+			t.Errorf("there is the series %v", s)
+		}
+	}
+}

@@ -13,7 +13,8 @@ export function chartOf({points, step_ms: step}) {
     if (i === 0 || times[i] - times[i - 1] > 3 * step) runs.push([]);
     runs.at(-1).push([(100 - 100 * (end - times[i]) / span).toFixed(2), (100 - 100 * sic).toFixed(2)]);
   });
-  const words = `Between ${percent(Math.min(...shares))} and ${percent(Math.max(...shares))} since ${clock(times[0])}`;
+  const least = percent(Math.min(...shares)), most = percent(Math.max(...shares));
+  const words = `${least === most ? least : `Between ${least} and ${most}`} since ${clock(times[0])}`;
   return h('figure', {class: 'chart'},
     h('div', {class: 'levels', 'aria-hidden': 'true'}, ['100%', '50%', '0%'].map(level => h('span', {}, level))),
     svg('svg', {viewBox: '0 0 100 100', preserveAspectRatio: 'none', role: 'img', 'aria-label': words},

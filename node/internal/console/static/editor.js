@@ -30,7 +30,7 @@ function tablesOf(tables) {
   if (!byName.size) return empty('No table is declared here or shared with this site.');
   return [
     [...byName].slice(0, mostTables).map(([name, copies]) => h('details', {open: byName.size <= 5 && ''},
-      h('summary', {}, h('strong', {}, name), h('span', {class: 'quiet'}, ' at ' + copies.map(copy => copy.site).join(', '))),
+      h('summary', {}, h('strong', {}, name), h('span', {class: 'quiet'}, ' at ' + copies.map(copy => copy.site).join(', '), copies.every(copy => copy.sink_only) && ', a sink')),
       h('pre', {}, copies[0].columns.map(column => `${column.name} ${column.type}`).join('\n')))),
     byName.size > mostTables && h('p', {class: 'note'}, `These are ${mostTables} of ${byName.size}. `, h('code', {}, 'weir tables'), ' lists all.'),
   ];

@@ -1,15 +1,15 @@
 // The first page: the sites, and this site's queries with the worst first.
 import {h, show} from './dom.js';
-import {badge, empty, milliseconds, panel, percent, plural, queryLink, share, table} from './parts.js';
+import {badge, empty, isUnfed, milliseconds, panel, percent, plural, queryLink, share, stateOf, table} from './parts.js';
 import {sitesOf} from './sites.js';
 
 const pageSize = 50;
-const stateOrder = {failed: 0, running: 1, starting: 2, finished: 3};
+const stateOrder = {failed: 0, waiting: 1, running: 2, starting: 3, finished: 4};
 const byName = new Intl.Collator('en', {numeric: true}).compare;
 
 // Whole percents keep rows from trading places over noise.
 const rank = q => q.sic === 1 ? 101 : Math.round(100 * q.sic);
-const worstFirst = (a, b) => stateOrder[a.state] - stateOrder[b.state] || rank(a) - rank(b) || byName(a.name, b.name);
+const worstFirst = (a, b) => stateOrder[stateOf(a)] - stateOrder[stateOf(b)] || rank(a) - rank(b) || byName(a.name, b.name);
 
 const tile = (label, figure) => h('div', {}, h('dt', {}, label), h('dd', {}, figure));
 
@@ -27,8 +27,8 @@ function summary({queries, sites}) {
 const row = q => h('tr', {},
   h('th', {scope: 'row'}, h('a', {href: queryLink(q.name)}, q.name)),
   h('td', {}, q.state === 'running' || q.state === 'finished' ? share(q.sic) : '–'),
-  h('td', {class: 'why'}, h('div', {class: 'clamp'}, q.state !== 'running' && [badge(q.state), ' '],
-    q.reason || q.state === 'running' && h('span', {class: 'quiet'}, 'sees all of its input'))),
+  h('td', {class: 'why'}, h('div', {class: 'clamp'}, stateOf(q) !== 'running' && [badge(stateOf(q)), ' '],
+    q.reason || q.state === 'running' && h('span', {class: 'quiet'}, isUnfed(q) ? 'no rows have come yet' : 'sees all of its input'))),
   h('td', {class: 'wide quiet'}, h('div', {class: 'clamp'}, [...new Set(q.sources.map(source => source.site))].join(', '))),
   h('td', {class: 'wide number quiet'}, milliseconds(q.lag_ms)));
 

@@ -25,13 +25,19 @@ export const share = value => h('span', {class: 'share'},
     svg('rect', {class: 'fill', width: 100 * Math.min(value, 1) + '%', height: '100%'})));
 
 const looks = {
-  running: ['good', '●'], up: ['good', '●'], finished: ['quiet', '✓'], shedding: ['warn', '◐'],
+  running: ['good', '●'], up: ['good', '●'], finished: ['quiet', '✓'], shedding: ['warn', '◐'], waiting: ['warn', '◐'],
   failed: ['bad', '✕'], unreachable: ['bad', '✕'], blocked: ['bad', '✕'], out: ['bad', '✕'],
 };
 
 export const toneOf = state => looks[state]?.[0] ?? 'quiet';
 export const signOf = state => looks[state]?.[1] ?? '○';
 export const badge = state => h('span', {class: 'badge ' + toneOf(state)}, h('span', {'aria-hidden': 'true'}, signOf(state)), ' ', state);
+
+// A query whose sink takes no rows is running only in name.
+export const stateOf = q => q.state === 'running' && q.sink_waiting ? 'waiting' : q.state;
+
+// A SIC of 100% says nothing of a query that reads the wrong topic.
+export const isUnfed = q => q.sources.every(source => source.offered === 0);
 
 export const empty = (...children) => h('p', {class: 'empty'}, children);
 export const panel = (id, title, body, ...tools) =>

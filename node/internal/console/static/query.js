@@ -2,7 +2,7 @@
 import {get, queryPath} from './api.js';
 import {chartOf} from './chart.js';
 import {h, show} from './dom.js';
-import {badge, count, empty, milliseconds, panel, percent, planOf, plural, share, sum, table} from './parts.js';
+import {badge, count, empty, isUnfed, milliseconds, panel, percent, planOf, plural, share, stateOf, sum, table} from './parts.js';
 import {resultsPanel} from './results.js';
 
 const mostSources = 50;
@@ -24,7 +24,7 @@ function why(q) {
     h('div', {class: 'verdict'},
       h('div', {class: 'big'}, measured ? percent(q.sic) : '–'),
       h('div', {},
-        h('div', {class: q.state === 'failed' ? 'reason bad' : 'reason'}, q.reason || (measured ? 'It sees all of its input.' : 'It is starting.')),
+        h('div', {class: q.state === 'failed' ? 'reason bad' : 'reason'}, q.reason || (!measured ? 'It is starting.' : isUnfed(q) ? 'No rows have come.' : 'It sees all of its input.')),
         measured && counted > 0 && h('div', {class: 'quiet'}, `SIC is the share of input kept in the last 10 seconds: ${basis}.`))),
     sources.length > 0 && table('Sources', ['Source', 'Kept', 'Why', ['Rows kept, in all', 'wide']], sources.slice(0, mostSources).map(sourceRow)),
     sources.length > mostSources && h('p', {class: 'note'}, `These are the worst ${mostSources} of ${plural(sources.length, 'source')}.`),
@@ -70,7 +70,7 @@ export function queryPage(name) {
       const q = find(state);
       panels.hidden = !q;
       show(absent, !q && empty(`${state.node.site} has no query of this name. It may have been dropped, or have its home at another site. `, h('a', {href: '#/'}, 'See all queries'), '.'));
-      show(heading, h('h1', {}, q?.name ?? name), q && [badge(q.state), h('span', {class: 'quiet'}, facts(q))]);
+      show(heading, h('h1', {}, q?.name ?? name), q && [badge(stateOf(q)), h('span', {class: 'quiet'}, facts(q))]);
       if (!q) return;
       show(reasons, why(q));
       show(sql, q.sql);
