@@ -10,6 +10,9 @@ build:
 demo: build
 	@bin/weir demo
 
+# These have just built bin/weir, so their tests need not.
+test integration faults soak: export WEIR_TEST_BUILT = 1
+
 # The end-to-end tests run bin/weir, which the test cache cannot see.
 test: build
 	go test -count=1 $$(go list ./... | grep -v /integration)

@@ -26,15 +26,8 @@ import (
 func sure[T any](value T, err error) func(*testing.T) T {
 	return func(t *testing.T) T {
 		t.Helper()
-		noError(t, err)
+		testenv.Must(t, err)
 		return value
-	}
-}
-
-func noError(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 
@@ -56,7 +49,7 @@ func resultsFrom(t *testing.T, n *cluster.Node, query string, from, count int) (
 	if count > 0 {
 		options := url.Values{"from": {strconv.Itoa(from)}, "format": {"csv"}, "header": {"false"}}
 		if err := n.Tail(ctx, query, options, lines); lines.count > 0 {
-			t.Fatalf("%s gave only %q from _seq %d: %v\n%+v", query, lines.text, from, err, status(t, n, query))
+			t.Fatalf("%s gave only %q from _seq %d: %v\n%+v", query, lines.text, from, err, clustertest.Query(t, n, query))
 		}
 	}
 	for line := range strings.Lines(string(lines.text)) {
@@ -92,7 +85,9 @@ func wantResults(t *testing.T, n *cluster.Node, query string, want ...string) {
 
 func wantWarning(t *testing.T, n *cluster.Node, query, words string) {
 	t.Helper()
-	testenv.Eventually(t, query+" warned that "+words, func() bool { return strings.Contains(strings.Join(status(t, n, query).Warnings, "\n"), words) })
+	testenv.Eventually(t, query+" warned that "+words, func() bool {
+		return strings.Contains(strings.Join(clustertest.Query(t, n, query).Warnings, "\n"), words)
+	})
 }
 
 func saveSite(t *testing.T, n *cluster.Node) (path string) {
@@ -111,7 +106,7 @@ func restoreSite(t *testing.T, c *cluster.Cluster, site, path string) *cluster.N
 
 func startAnywhere(t *testing.T, n *cluster.Node) {
 	t.Helper()
-	noError(t, n.Start(t.Context(), "--files", n.Files, "--listen", "127.0.0.1:0", "--api", "127.0.0.1:0"))
+	testenv.Must(t, n.Start(t.Context(), "--files", n.Files, "--listen", "127.0.0.1:0", "--api", "127.0.0.1:0"))
 }
 
 // wantSink waits until a file holds one of the texts.
@@ -182,13 +177,13 @@ func TestARestoredSiteGoesOnAndSaysWhatIsGone(t *testing.T) {
 
 	again := restoreSite(t, sites, "a", path)
 	again.Files = a.Files
-	noError(t, again.Start(t.Context()))
+	testenv.Must(t, again.Start(t.Context()))
 	testenv.Eventually(t, "b gave up the query that came after the backup", func() bool {
 		guests := guestsOf(t, b, "a")
 		return guests.Fragments == 2 && guests.CutOff == 0
 	})
 	testenv.Eventually(t, "the row that b may have trimmed was read or counted, with no other to follow it", func() bool {
-		return status(t, again, "of_brief").Sources[0].Offered == 2
+		return clustertest.Query(t, again, "of_brief").Sources[0].Offered == 2
 	})
 	postAll(again, 300)
 
@@ -218,8 +213,8 @@ func TestARestoredSiteGoesOnAndSaysWhatIsGone(t *testing.T) {
 func generationOf(t *testing.T, n *cluster.Node, query string) string {
 	t.Helper()
 	response, err := http.Get("http://" + n.API + "/v1/queries/" + query + "/results")
-	noError(t, err)
-	noError(t, response.Body.Close())
+	testenv.Must(t, err)
+	testenv.Must(t, response.Body.Close())
 	return response.Header.Get(client.GenerationHeader)
 }
 

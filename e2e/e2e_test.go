@@ -15,11 +15,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/cluster"
 	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
+
+func TestMain(m *testing.M) {
+	// With more, the tests that overload a node on purpose would starve each other.
+	testenv.AtOnce(4)
+	m.Run()
+}
 
 type outcome struct {
 	stdout, stderr string
@@ -71,16 +76,6 @@ func threeSites(t *testing.T) (a, b, c *cluster.Node) {
 	t.Helper()
 	sites := clustertest.New(t)
 	return clustertest.AddSite(t, sites, "a"), clustertest.AddSite(t, sites, "b"), clustertest.AddSite(t, sites, "c")
-}
-
-func status(t *testing.T, n *cluster.Node, name string) client.Query {
-	t.Helper()
-	queries, err := n.Queries(t.Context())
-	i := slices.IndexFunc(queries, func(q client.Query) bool { return q.Name == name })
-	if i < 0 {
-		t.Fatalf("%s has no query %s (%v)", n.Site, name, err)
-	}
-	return queries[i]
 }
 
 // row holds the columns that the tests' queries select.

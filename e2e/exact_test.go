@@ -82,7 +82,7 @@ func compareFinished(t *testing.T, home *cluster.Node, name, alone string) {
 	if whole := regexp.MustCompile(`"_sic":1(\.0)?,"_seq"`).FindAllString(tailed, -1); len(whole) != len(got) {
 		t.Errorf("%s: only %d of %d rows have a _sic of 1", name, len(whole), len(got))
 	}
-	q := status(t, home, name)
+	q := clustertest.Query(t, home, name)
 	for _, source := range q.Sources {
 		if source.Offered == 0 || source.Kept != source.Offered || source.Shed+source.Late+source.Missed != 0 {
 			t.Errorf("%s: %+v", name, source)

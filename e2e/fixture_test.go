@@ -86,17 +86,17 @@ func unpackFixture(t *testing.T, path string) (a, b *cluster.Node, written time.
 	sites := clustertest.New(t)
 	a, b = sure(sites.Unstarted("a"))(t), sure(sites.Unstarted("b"))(t)
 	file := sure(os.Open(path + ".tar.gz"))(t)
-	defer func() { noError(t, file.Close()) }()
+	defer func() { testenv.Must(t, file.Close()) }()
 	for archive := tar.NewReader(sure(gzip.NewReader(file))(t)); ; {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			return a, b, written
 		}
-		noError(t, err)
+		testenv.Must(t, err)
 		folder, name, _ := strings.Cut(header.Name, "/")
 		to := filepath.Join(fixtureFolders(a, b)[folder], name)
-		noError(t, os.MkdirAll(filepath.Dir(to), 0o700))
-		noError(t, os.WriteFile(to, sure(io.ReadAll(archive))(t), 0o600))
+		testenv.Must(t, os.MkdirAll(filepath.Dir(to), 0o700))
+		testenv.Must(t, os.WriteFile(to, sure(io.ReadAll(archive))(t), 0o600))
 		written = header.ModTime
 	}
 }
@@ -109,12 +109,12 @@ func fixtureFolders(a, b *cluster.Node) map[string]string {
 func whileStopped(t *testing.T, n *cluster.Node, use func(*storage.Store, *storage.Catalog)) {
 	t.Helper()
 	store := sure(storage.Open(n.Data, nil))(t)
-	defer func() { noError(t, store.Close()) }()
+	defer func() { testenv.Must(t, store.Close()) }()
 	seed, _, err := store.Local("federation/node-key")
-	noError(t, err)
+	testenv.Must(t, err)
 	id := sure(peer.IDFromPrivateKey(sure(crypto.UnmarshalEd25519PrivateKey(ed25519.NewKeyFromSeed(seed[1:])))(t)))(t)
 	catalog := sure(storage.OpenCatalog(t.Context(), store, storage.CatalogConfig{Node: id.String()}))(t)
-	defer func() { noError(t, catalog.Close()) }()
+	defer func() { testenv.Must(t, catalog.Close()) }()
 	use(store, catalog)
 }
 
@@ -126,7 +126,7 @@ func introduce(t *testing.T, n, to *cluster.Node) {
 		entry.Value, _ = catalog.Get("federation/self", "record")
 	})
 	whileStopped(t, to, func(_ *storage.Store, catalog *storage.Catalog) {
-		noError(t, catalog.Apply(t.Context(), storage.Change{Entry: entry}))
+		testenv.Must(t, catalog.Apply(t.Context(), storage.Change{Entry: entry}))
 	})
 }
 
@@ -137,10 +137,10 @@ func changeLast(t *testing.T, store *storage.Store, unit string, first byte, cha
 	kept := sure(store.Shard(names[slices.IndexFunc(names, func(name string) bool { return strings.HasPrefix(name, unit+" ") })]))(t)
 	key := sure(kept.Last(shard.Key(first), shard.Key(first, math.MaxUint64)))(t)
 	value, _, err := kept.Get(key)
-	noError(t, err)
+	testenv.Must(t, err)
 	done := make(chan error, 1)
 	kept.Commit(shard.Batch{{Key: key, Value: change(value)}}, func(err error) { done <- err })
-	noError(t, <-done)
+	testenv.Must(t, <-done)
 }
 
 func postCSV(t *testing.T, n *cluster.Node, table, text string) {
@@ -183,7 +183,7 @@ func goOnFromFixture(t *testing.T, a, b *cluster.Node, written time.Time) {
 			}
 		}
 		wantSorted(t, a, q.name, len(strings.Fields(q.kept))+1, q.next)
-		if now := status(t, a, q.name); len(now.Warnings) > 0 {
+		if now := clustertest.Query(t, a, q.name); len(now.Warnings) > 0 {
 			t.Errorf("%s warns %q", q.name, now.Warnings)
 		}
 	}
@@ -202,7 +202,7 @@ func goOnFromFixture(t *testing.T, a, b *cluster.Node, written time.Time) {
 	startAnywhere(t, b)
 	postNumbers(t, a, "shared", 4)
 	wantSorted(t, b, "of_a", 2, "2 3 4")
-	if source := status(t, b, "of_a").Sources[0]; source.Offered != 4 || source.Reread > 0 {
+	if source := clustertest.Query(t, b, "of_a").Sources[0]; source.Offered != 4 || source.Reread > 0 {
 		t.Errorf("the backlog was not used: %+v", source)
 	}
 }
@@ -217,7 +217,7 @@ func TestDataFoldersOfEveryReleaseGoOn(t *testing.T) {
 func TestBackupsOfEveryReleaseGoOn(t *testing.T) {
 	eachFixture(t, func(t *testing.T, path string) {
 		a, b, written := unpackFixture(t, path)
-		noError(t, os.RemoveAll(a.Data))
+		testenv.Must(t, os.RemoveAll(a.Data))
 		succeed(t, "", "restore", path+".backup", "--data", a.Data)
 		goOnFromFixture(t, a, b, written)
 	})
@@ -234,8 +234,8 @@ func TestWhatANewerReleaseStoredIsRefused(t *testing.T) {
 			})
 		})
 		startAnywhere(t, a)
-		testenv.Eventually(t, "the query failed", func() bool { return status(t, a, "running").State == "failed" })
-		if reason := status(t, a, "running").Reason; !strings.Contains(reason, "checkpoint") || !strings.Contains(reason, "newer weir: upgrade") {
+		testenv.Eventually(t, "the query failed", func() bool { return clustertest.Query(t, a, "running").State == "failed" })
+		if reason := clustertest.Query(t, a, "running").Reason; !strings.Contains(reason, "checkpoint") || !strings.Contains(reason, "newer weir: upgrade") {
 			t.Error(reason)
 		}
 		a.Stop()
@@ -249,7 +249,7 @@ func TestWhatANewerReleaseStoredIsRefused(t *testing.T) {
 			})
 			e := catalog.List("table")[0]
 			e.Value = regexp.MustCompile(`^{"version":\d+`).ReplaceAll(e.Value, []byte(`{"version":99`))
-			noError(t, catalog.Apply(t.Context(), storage.Change{Entry: e}))
+			testenv.Must(t, catalog.Apply(t.Context(), storage.Change{Entry: e}))
 		})
 		if o := weir(t, "", "node", "--data", a.Data); o.status != 1 || !strings.Contains(o.stderr, `table "ev" was stored by a newer weir (format 99`) {
 			t.Errorf("%+v", o)

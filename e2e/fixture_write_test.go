@@ -15,6 +15,7 @@ import (
 	"github.com/weir-stream/weir/internal/cluster"
 	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/shard"
+	"github.com/weir-stream/weir/internal/testenv"
 	"github.com/weir-stream/weir/internal/wire"
 	"github.com/weir-stream/weir/storage"
 )
@@ -71,21 +72,21 @@ func TestWriteFixture(t *testing.T) {
 	for _, q := range fixtureQueries {
 		wantSorted(t, a, q.name, 1, q.kept)
 	}
-	if count := status(t, a, "unread").Checkpoint.Count; count != 1 {
+	if count := clustertest.Query(t, a, "unread").Checkpoint.Count; count != 1 {
 		t.Errorf("unread has had %d checkpoints, and so may have read its rows", count)
 	}
-	if last := status(t, a, "chained").Checkpoint; last.Bytes > 1000 {
+	if last := clustertest.Query(t, a, "chained").Checkpoint; last.Bytes > 1000 {
 		t.Errorf("chained's last checkpoint has %d bytes, and so may need no other", last.Bytes)
 	}
 	backup := saveSite(t, a)
 	a.Stop()
 	whileStopped(t, a, func(store *storage.Store, _ *storage.Catalog) {
-		noError(t, store.SetLocal("federation/port", []byte("0")))
+		testenv.Must(t, store.SetLocal("federation/port", []byte("0")))
 	})
 	if !t.Failed() {
-		noError(t, os.MkdirAll(fixtures, 0o755))
-		noError(t, os.WriteFile(path+".backup", sure(os.ReadFile(backup))(t), 0o644))
-		noError(t, os.WriteFile(path+".tar.gz", packFixture(t, a, b), 0o644))
+		testenv.Must(t, os.MkdirAll(fixtures, 0o755))
+		testenv.Must(t, os.WriteFile(path+".backup", sure(os.ReadFile(backup))(t), 0o644))
+		testenv.Must(t, os.WriteFile(path+".tar.gz", packFixture(t, a, b), 0o644))
 	}
 }
 
@@ -127,18 +128,18 @@ func packFixture(t *testing.T, a, b *cluster.Node) []byte {
 	packer := sure(gzip.NewWriterLevel(&packed, gzip.BestCompression))(t)
 	archive := tar.NewWriter(packer)
 	for name, dir := range fixtureFolders(a, b) {
-		noError(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
+		testenv.Must(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
 			// The ballast only holds space.
 			if err != nil || entry.IsDir() || path == "BALLAST" {
 				return err
 			}
 			data := sure(os.ReadFile(filepath.Join(dir, path)))(t)
-			noError(t, archive.WriteHeader(&tar.Header{Name: name + "/" + path, Mode: 0o600, Size: int64(len(data)), ModTime: time.Now()}))
+			testenv.Must(t, archive.WriteHeader(&tar.Header{Name: name + "/" + path, Mode: 0o600, Size: int64(len(data)), ModTime: time.Now()}))
 			_, err = archive.Write(data)
 			return err
 		}))
 	}
-	noError(t, archive.Close())
-	noError(t, packer.Close())
+	testenv.Must(t, archive.Close())
+	testenv.Must(t, packer.Close())
 	return packed.Bytes()
 }

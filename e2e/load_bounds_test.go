@@ -24,17 +24,6 @@ import (
 	"github.com/weir-stream/weir/node"
 )
 
-// timesOpen counts a node's descriptors of a file.
-func timesOpen(n *cluster.Node, name string) (count int) {
-	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", n.Process.Pid))
-	for _, descriptor := range descriptors {
-		if target, _ := os.Readlink(descriptor); filepath.Base(target) == name {
-			count++
-		}
-	}
-	return count
-}
-
 func sinkThatNeverAnswers(t *testing.T) {
 	n := clustertest.AddSite(t, clustertest.New(t), "a", "--cpu", "0.5")
 	pipe := filepath.Join(n.Files, "pipe.jsonl")
@@ -42,15 +31,17 @@ func sinkThatNeverAnswers(t *testing.T) {
 	const stuck = `CREATE OR REPLACE TABLE pipe (v BIGINT, pad VARCHAR) WITH (path = 'pipe.jsonl');
 		CREATE OR REPLACE QUERY stuck AS INSERT INTO pipe SELECT v, REPEAT(CAST(v AS VARCHAR), 20) FROM events;`
 	clustertest.Deploy(t, n, eventsTable)
-	if _, err := n.Deploy(t.Context(), stuck); err == nil && !strings.Contains(status(t, n, "stuck").Reason, "nothing reads the pipe") {
-		t.Errorf("with no reader: %+v", status(t, n, "stuck"))
+	if _, err := n.Deploy(t.Context(), stuck); err == nil && !strings.Contains(clustertest.Query(t, n, "stuck").Reason, "nothing reads the pipe") {
+		t.Errorf("with no reader: %+v", clustertest.Query(t, n, "stuck"))
 	}
 	reader, err := os.OpenFile(pipe, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	testenv.Must(t, err)
 	defer func() { testenv.Must(t, reader.Close()) }()
 	clustertest.Deploy(t, n, stuck+`CREATE QUERY healthy AS SELECT window_end, COUNT(*) AS n `+eachSecond+` GROUP BY window_start, window_end;`)
 	healthy := follow(t, n, "healthy")
-	testenv.Eventually(t, "the stuck query said so", func() bool { return strings.Contains(status(t, n, "stuck").Reason, "its sink is not taking results") })
+	testenv.Eventually(t, "the stuck query said so", func() bool {
+		return strings.Contains(clustertest.Query(t, n, "stuck").Reason, "its sink is not taking results")
+	})
 
 	resident := func() int64 {
 		self, err := n.Self(t.Context())
@@ -67,7 +58,7 @@ func sinkThatNeverAnswers(t *testing.T) {
 	if grown := resident() - before; grown > allowed {
 		t.Errorf("the node grew by %d MB", grown>>20)
 	}
-	if q := status(t, n, "stuck"); q.State != "running" || !strings.Contains(q.Reason, "sink") {
+	if q := clustertest.Query(t, n, "stuck"); q.State != "running" || !strings.Contains(q.Reason, "sink") {
 		t.Errorf("%+v", q)
 	}
 
@@ -96,19 +87,29 @@ func thousandsOfRules(t *testing.T) {
 			t.Errorf("rule %d gave %+v", i, got)
 		}
 	}
-	// A cost shows for ten seconds, which on a slow machine need not be the same ten for all.
-	costed := map[string]bool{}
-	testenv.Eventually(t, "every rule saw every row, and showed its cost", func() bool {
+	listed := func() []client.Query {
 		queries, err := n.Queries(t.Context())
 		testenv.Must(t, err)
-		for _, q := range queries {
-			if q.State == "running" && q.Sources[0].Kept == rules && q.Sources[0].CPU > 0 {
+		return slices.DeleteFunc(queries, func(q client.Query) bool { return q.State != "running" })
+	}
+	testenv.Eventually(t, "every rule saw every row", func() bool {
+		queries := listed()
+		return len(queries) == rules && !slices.ContainsFunc(queries, func(q client.Query) bool { return q.Sources[0].Kept != rules })
+	})
+	// A cost shows only for ten seconds after the work, which a slow machine may miss, so rows keep coming.
+	costed := map[string]bool{}
+	testenv.Eventually(t, "every rule showed its cost", func() bool {
+		for _, q := range listed() {
+			if q.Sources[0].CPU > 0 {
 				costed[q.Name] = true
 			}
 		}
+		if len(costed) < rules {
+			appendTo(t, filepath.Join(n.Files, "log.jsonl"), strings.Repeat("{\"n\": -1}\n", rules))
+		}
 		return len(costed) == rules
 	})
-	if readers := timesOpen(n, "log.jsonl"); readers != 1 {
+	if readers := clustertest.TimesOpen(n, "log.jsonl"); readers != 1 {
 		t.Errorf("the table has %d readers", readers)
 	}
 }
@@ -129,7 +130,7 @@ func liveHeap() int64 {
 }
 
 func churnLeavesNothing(t *testing.T) {
-	if !inOwnProcess(t) {
+	if !testenv.InOwnProcess(t) {
 		return
 	}
 	var logged byteCounter
@@ -159,7 +160,7 @@ func churnLeavesNothing(t *testing.T) {
 		{"100,000 malformed rows", 10, func(i int) {
 			appendTo(t, filepath.Join(files, "log.jsonl"), strings.Repeat(fmt.Sprintf("{\"n\": oops %d\n", i), 100_000))
 			malformed += 100_000
-			testenv.Eventually(t, "the malformed rows were counted", func() bool { return status(t, n, "lines").Sources[0].Malformed == malformed })
+			testenv.Eventually(t, "the malformed rows were counted", func() bool { return clustertest.Query(t, n, "lines").Sources[0].Malformed == malformed })
 		}},
 	} {
 		const spareGoroutines, spareHeap, spareLog = 10, 2 << 20, 16 << 10
@@ -174,7 +175,7 @@ func churnLeavesNothing(t *testing.T) {
 			t.Error("that is too much")
 		}
 	}
-	if q := status(t, n, "lines"); q.State != "running" || len(q.Warnings) == 0 || len(q.Warnings) > 100 {
+	if q := clustertest.Query(t, n, "lines"); q.State != "running" || len(q.Warnings) == 0 || len(q.Warnings) > 100 {
 		t.Errorf("the query is %s, with %d warnings", q.State, len(q.Warnings))
 	}
 }

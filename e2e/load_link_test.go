@@ -83,7 +83,7 @@ func throttledLink(t *testing.T) {
 	if output, err := exec.Command(ownNetwork[0], append(ownNetwork[1:], "sh", "-c", loopbackUp+" && "+throttle)...).CombinedOutput(); err != nil {
 		testenv.Absent(t, fmt.Sprintf("cannot throttle a network namespace with unshare, ip and tc: %v: %s", err, output))
 	}
-	if !inOwnProcess(t, ownNetwork...) {
+	if !testenv.InOwnProcess(t, ownNetwork...) {
 		return
 	}
 	shell := func(script string) {
@@ -116,7 +116,7 @@ func throttledLink(t *testing.T) {
 		last := results.last(4)
 		return last.rows < rate/2 && last.delay <= maxLag && math.Abs(last.represented/rate-1) < 0.1
 	})
-	if q := status(t, a, "raw"); q.SIC == 1 || !strings.Contains(q.Reason, "link") || q.Sources[0].Shed == 0 {
+	if q := clustertest.Query(t, a, "raw"); q.SIC == 1 || !strings.Contains(q.Reason, "link") || q.Sources[0].Shed == 0 {
 		t.Errorf("%+v", q)
 	}
 

@@ -5,9 +5,6 @@ package e2e
 import (
 	"fmt"
 	"math"
-	"os"
-	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -34,24 +31,6 @@ func TestUnderLoad(t *testing.T) {
 		cases.Go(func() { t.Run(name, test) })
 	}
 	cases.Wait()
-}
-
-// inOwnProcess reports whether this process runs only the calling test. If not, it
-// runs the test in one that does, under the given command, and takes over its outcome.
-func inOwnProcess(t *testing.T, under ...string) bool {
-	t.Helper()
-	const variable = "WEIR_TEST_ALONE"
-	if os.Getenv(variable) == t.Name() {
-		return true
-	}
-	arguments := slices.Concat(under, []string{os.Args[0], "-test.v", "-test.run=^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"})
-	child := exec.CommandContext(t.Context(), arguments[0], arguments[1:]...)
-	child.Env = append(os.Environ(), variable+"="+t.Name())
-	output, err := child.CombinedOutput()
-	if t.Logf("%s", output); err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()) {
-		t.Errorf("it did not pass in its own process (%v)", err)
-	}
-	return false
 }
 
 const (
@@ -132,7 +111,7 @@ func weightsAndExactQueries(t *testing.T) {
 
 func offeredAndKept(t *testing.T, n *cluster.Node, query string) (offered, kept int64) {
 	t.Helper()
-	for _, source := range status(t, n, query).Sources {
+	for _, source := range clustertest.Query(t, n, query).Sources {
 		offered, kept = offered+source.Offered, kept+source.Kept
 	}
 	return offered, kept
@@ -145,7 +124,7 @@ func starvedQueries(t *testing.T) {
 		AVG(v) AS mean FROM TUMBLE(tick, _time, INTERVAL '1' SECOND) GROUP BY window_start, window_end;`)
 	results := follow(t, n, "starved")
 	testenv.Eventually(t, "the query said that it lacks its min_sic", func() bool {
-		return strings.Contains(status(t, n, "greedy").Reason, "min_sic of 0.9 cannot be met")
+		return strings.Contains(clustertest.Query(t, n, "greedy").Reason, "min_sic of 0.9 cannot be met")
 	})
 
 	var offeredThen, keptThen int64
@@ -157,7 +136,7 @@ func starvedQueries(t *testing.T) {
 		const twoWindows = 200
 		return offered-offeredThen >= twoWindows
 	})
-	if q := status(t, n, "starved"); q.State != "running" || !(q.SIC >= 0 && q.SIC < 1) || !strings.Contains(q.Reason, "a is overloaded") {
+	if q := clustertest.Query(t, n, "starved"); q.State != "running" || !(q.SIC >= 0 && q.SIC < 1) || !strings.Contains(q.Reason, "a is overloaded") {
 		t.Errorf("%+v", q)
 	}
 	if listing := succeed(t, "", "queries", "--api", n.API); !strings.Contains(listing, "starved") || strings.Contains(listing, "NaN") {

@@ -5,7 +5,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -95,11 +94,7 @@ func restartWith(t *testing.T, n *cluster.Node, flags ...string) {
 
 func TestLocalWorkersComeAndGoWithoutLoss(t *testing.T) {
 	t.Parallel()
-	spans := &spanSink{}
-	collector := httptest.NewServer(spans)
-	t.Cleanup(collector.Close)
-	sites := clustertest.New(t)
-	sites.Env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL, "OTEL_BSP_SCHEDULE_DELAY=100"}
+	sites, spans := tracedCluster(t)
 	n := clustertest.AddSite(t, sites, "a", "--cpu", "0.5", "--provider", "local", "--scaling", "off", "--min-nodes", "2", "--spare-nodes", "1", "--max-nodes", "4")
 	dir := filepath.Join(n.Data, "workers")
 	first := awaitWorkers(t, n, "spare working")
@@ -131,7 +126,7 @@ func TestLocalWorkersComeAndGoWithoutLoss(t *testing.T) {
 		}
 	}
 	post()
-	if q := status(t, n, "q"); q.Backup != "" || q.Node == first[0].Node || q.Node == first[1].Node {
+	if q := clustertest.Query(t, n, "q"); q.Backup != "" || q.Node == first[0].Node || q.Node == first[1].Node {
 		t.Fatalf("a worker holds the query: %+v", q)
 	}
 	killAllIn(t, dir)

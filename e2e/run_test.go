@@ -39,15 +39,18 @@ func appendTo(t *testing.T, path, text string) {
 func TestSilenceClosesWindowsAndSessions(t *testing.T) {
 	t.Parallel()
 	for _, window := range []string{"TUMBLE(r, ts, INTERVAL '3' SECOND)", "SESSION(r, ts, INTERVAL '2' SECOND)"} {
-		dir := t.TempDir()
-		write(t, dir, "r.csv", "ts,k\n2026-01-01T00:00:01Z,a\n2026-01-01T00:00:02Z,a\n")
-		results := runLive(t, dir, `CREATE TABLE r (ts TIMESTAMP, k VARCHAR) WITH (path = 'r.csv', follow = 'true');
+		t.Run(window[:strings.Index(window, "(")], func(t *testing.T) {
+			t.Parallel()
+			dir := t.TempDir()
+			write(t, dir, "r.csv", "ts,k\n2026-01-01T00:00:01Z,a\n2026-01-01T00:00:02Z,a\n")
+			results := runLive(t, dir, `CREATE TABLE r (ts TIMESTAMP, k VARCHAR) WITH (path = 'r.csv', follow = 'true');
 			CREATE QUERY q WITH (wait = '1s') AS SELECT k, COUNT(*) AS n FROM `+window+` GROUP BY window_start, window_end, k`)
-		results.atLeast(1)
-		appendTo(t, filepath.Join(dir, "r.csv"), "2026-01-01T00:00:01.5Z,a\n2026-01-01T00:10:02Z,b\n")
-		if rows := results.atLeast(2); len(rows) != 2 || rows[0].N != 2 || rows[0].SIC != 1 || rows[1].Key != "b" {
-			t.Errorf("%s: %+v", window, rows)
-		}
+			results.atLeast(1)
+			appendTo(t, filepath.Join(dir, "r.csv"), "2026-01-01T00:00:01.5Z,a\n2026-01-01T00:10:02Z,b\n")
+			if rows := results.atLeast(2); len(rows) != 2 || rows[0].N != 2 || rows[0].SIC != 1 || rows[1].Key != "b" {
+				t.Errorf("%+v", rows)
+			}
+		})
 	}
 }
 
@@ -133,7 +136,7 @@ func TestAQueryThatOutgrowsItsMemoryFailsAlone(t *testing.T) {
 	clustertest.Deploy(t, a, tickTable+countTicks+`
 		CREATE TABLE ids (id BIGINT) WITH (connector = 'generator', rows = 1000000000, fields.id = 'sequence(0)');
 		CREATE QUERY greedy AS SELECT id, COUNT(*) FROM ids GROUP BY id`)
-	testenv.Eventually(t, "the query failed", func() bool { return status(t, a, "greedy").State == "failed" })
+	testenv.Eventually(t, "the query failed", func() bool { return clustertest.Query(t, a, "greedy").State == "failed" })
 	if o := weir(t, "", "tail", "greedy", "--api", a.API); o.status != 1 || !strings.Contains(o.stderr, "memory limit") {
 		t.Errorf("%+v", o)
 	}

@@ -85,7 +85,7 @@ func coresOfCostly(t *testing.T, n *cluster.Node) float64 {
 	testenv.Must(t, err)
 	clustertest.Deploy(t, n, fmt.Sprintf(`CREATE TABLE trial (v BIGINT) WITH (connector = 'generator', rows = %d, 'fields.v' = 'sequence(0)');`, rows)+
 		strings.Replace(costly("trial_cost", "weight = 1"), "events", "trial", 1))
-	testenv.Eventually(t, "the trial ended", func() bool { return status(t, n, "trial_cost").State == "finished" })
+	testenv.Eventually(t, "the trial ended", func() bool { return clustertest.Query(t, n, "trial_cost").State == "finished" })
 	after, err := n.Self(t.Context())
 	testenv.Must(t, err)
 	return (after.CPUSeconds - before.CPUSeconds) * scaledRate / rows

@@ -68,7 +68,7 @@ func TestQueriesGoOnWithoutASiteAndTakeItBack(t *testing.T) {
 	a, b, _, ticks := tickingSites(t)
 	b.Kill()
 	ticks.next("a result named b as missing", without("b"))
-	if q := status(t, a, "ticks"); q.State != "running" || q.SIC != 0.6667 || q.Reason != "b is unreachable" {
+	if q := clustertest.Query(t, a, "ticks"); q.State != "running" || q.SIC != 0.6667 || q.Reason != "b is unreachable" {
 		t.Errorf("%+v", q)
 	}
 	if got := states(t, a); got != "a up, b unreachable, c up" {
@@ -123,7 +123,7 @@ func TestSitesThatComeLaterAreRead(t *testing.T) {
 
 	clustertest.Deploy(t, b, `CREATE OR REPLACE TABLE tick (v VARCHAR) WITH (connector = 'generator', rate = 100, share = 'all')`)
 	ticks.next("b was missing", func(r row) bool { return r.N == 100 && r.SIC == 0.5 && slices.Equal(r.Missing, []string{"b"}) })
-	if reason := status(t, a, "ticks").Reason; !strings.Contains(reason, "VARCHAR at b") {
+	if reason := clustertest.Query(t, a, "ticks").Reason; !strings.Contains(reason, "VARCHAR at b") {
 		t.Error(reason)
 	}
 	if _, err := a.Deploy(t.Context(), `CREATE QUERY other AS SELECT v FROM tick`); err == nil || !strings.Contains(err.Error(), "VARCHAR at b") {
@@ -199,7 +199,7 @@ func TestOverloadIsSampledCountedAndEstimated(t *testing.T) {
 			t.Errorf("_sic is not kept/offered: %+v", r)
 		}
 	}
-	q := status(t, home, "q")
+	q := clustertest.Query(t, home, "q")
 	if source := q.Sources[0]; source.Shed == 0 || source.Offered != source.Kept+source.Shed || !strings.Contains(q.Reason, "host") {
 		t.Errorf("%+v", q)
 	}
@@ -214,7 +214,7 @@ func TestARestartLeavesAFinishedSinkAloneAndDoesNotWaitForEver(t *testing.T) {
 	}
 	clustertest.Deploy(t, a, `CREATE TABLE total (n BIGINT) WITH (path = 'total.csv');
 		CREATE QUERY saved AS INSERT INTO total SELECT COUNT(*) FROM few`)
-	testenv.Eventually(t, "the query finished", func() bool { return status(t, a, "saved").State == "finished" })
+	testenv.Eventually(t, "the query finished", func() bool { return clustertest.Query(t, a, "saved").State == "finished" })
 	succeed(t, "", "tail", "saved", "--api", a.API)
 	b.Stop()
 	a.Stop()
@@ -223,8 +223,8 @@ func TestARestartLeavesAFinishedSinkAloneAndDoesNotWaitForEver(t *testing.T) {
 	if r := follow(t, a, "looked_up").atLeast(1)[0]; r.N != 3 || !slices.Equal(r.Missing, []string{"b"}) {
 		t.Errorf("%+v", r)
 	}
-	if total, _ := os.ReadFile(filepath.Join(a.Files, "total.csv")); string(total) != "n\n6\n" || status(t, a, "saved").State != "finished" {
-		t.Errorf("the sink holds %q, and the query is %+v", total, status(t, a, "saved"))
+	if total, _ := os.ReadFile(filepath.Join(a.Files, "total.csv")); string(total) != "n\n6\n" || clustertest.Query(t, a, "saved").State != "finished" {
+		t.Errorf("the sink holds %q, and the query is %+v", total, clustertest.Query(t, a, "saved"))
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	collector "go.opentelemetry.io/proto/otlp/collector/trace/v1"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/weir-stream/weir/internal/cluster"
 	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
@@ -47,13 +48,20 @@ func (s *spanSink) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func TestADeploymentIsOneTraceAcrossSites(t *testing.T) {
-	t.Parallel()
+// tracedCluster returns one whose nodes send their spans to the sink at once.
+func tracedCluster(t *testing.T) (*cluster.Cluster, *spanSink) {
+	t.Helper()
 	sink := &spanSink{}
 	server := httptest.NewServer(sink)
 	t.Cleanup(server.Close)
 	sites := clustertest.New(t)
 	sites.Env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + server.URL, "OTEL_BSP_SCHEDULE_DELAY=100"}
+	return sites, sink
+}
+
+func TestADeploymentIsOneTraceAcrossSites(t *testing.T) {
+	t.Parallel()
+	sites, sink := tracedCluster(t)
 	for _, site := range []string{"a", "b", "c"} {
 		clustertest.Deploy(t, clustertest.AddSite(t, sites, site), tickTable)
 	}

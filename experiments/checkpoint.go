@@ -16,10 +16,8 @@ import (
 
 const (
 	// never is a checkpoint interval that no experiment outlasts.
-	never = 24 * time.Hour
-	// pollPeriod is how often a node is asked for something that is not timed by asking.
-	pollPeriod = 200 * time.Millisecond
-	gigabyte   = 1_000_000_000
+	never    = 24 * time.Hour
+	gigabyte = 1_000_000_000
 	// leastState is a gigabyte for certain, since a node rounds a query's state up by as much as an eighth.
 	leastState = gigabyte / 8 * 9
 )

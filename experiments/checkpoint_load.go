@@ -2,18 +2,13 @@ package experiments
 
 import (
 	"bytes"
-	"context"
 	"fmt"
-	"io/fs"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"sync"
 	"time"
 
 	"github.com/weir-stream/weir/experiments/internal/chart"
-	"github.com/weir-stream/weir/internal/client"
-	"github.com/weir-stream/weir/internal/cluster"
 )
 
 const (
@@ -140,50 +135,4 @@ func (l *probeLog) series(name string, began time.Time) chart.Series {
 		s.Add(p.due.Sub(began).Seconds(), 1000*p.delay.Seconds())
 	}
 	return s
-}
-
-// queryReading is a node with one query, at one moment.
-type queryReading struct {
-	client.Checkpoint
-	// source is the one that reads the table that was asked for.
-	source     client.Source
-	at         time.Time
-	cpuSeconds float64
-}
-
-func readQuery(ctx context.Context, n *cluster.Node, table string) (queryReading, error) {
-	queries, err := n.Queries(ctx)
-	if err != nil {
-		return queryReading{}, err
-	}
-	self, err := n.Self(ctx)
-	r := queryReading{at: time.Now(), cpuSeconds: self.CPUSeconds}
-	for _, q := range queries {
-		if q.State == "failed" {
-			return r, fmt.Errorf("the query %s failed: %s", q.Name, q.Reason)
-		}
-		if q.Checkpoint != nil {
-			r.Checkpoint = *q.Checkpoint
-		}
-		for _, source := range q.Sources {
-			if source.Table == table {
-				r.source = source
-			}
-		}
-	}
-	return r, err
-}
-
-// folderBytes returns what a folder takes on disk.
-func folderBytes(dir string) (total int64) {
-	// Files come and go meanwhile.
-	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			if info, err := entry.Info(); err == nil {
-				total += allocated(info)
-			}
-		}
-		return nil
-	})
-	return total
 }

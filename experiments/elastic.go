@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/weir-stream/weir/experiments/internal/overload"
@@ -23,22 +21,6 @@ const (
 	// usualShare is how much of one node the usual load takes.
 	usualShare = 0.45
 )
-
-// loadStage is a part of a table's schedule.
-type loadStage struct {
-	// Times is the multiple of the usual rate.
-	Times   int `json:"times_usual"`
-	Seconds int `json:"seconds"`
-}
-
-func rateSchedule(usual int, stages []loadStage) string {
-	var parts []string
-	for _, stage := range stages {
-		parts = append(parts, fmt.Sprintf("%d for %ds", usual*stage.Times, stage.Seconds))
-	}
-	// A schedule repeats, which a run that is late must not see.
-	return strings.Join(append(parts, fmt.Sprintf("%d for 3600s", usual)), ", ")
-}
 
 type elasticSummary struct {
 	Experiment string `json:"experiment"`
@@ -62,29 +44,6 @@ type elasticSecond struct {
 	// Running counts the first node, and all workers that have been asked for and have not stopped.
 	Running int `json:"running"`
 	client.Figures
-}
-
-// withCluster runs use on a cluster of this program's nodes, and ends what use has left running.
-func withCluster(ctx context.Context, use func(context.Context, *cluster.Cluster) error) error {
-	binary, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	c, err := cluster.New(binary)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	err = use(ctx, c)
-	cancel()
-	return errors.Join(err, c.Close())
-}
-
-func cpuFlag(cores float64) string { return "--cpu=" + strconv.FormatFloat(cores, 'g', -1, 64) }
-
-// addScalingSite starts a site of one node, whose local provider may start more.
-func addScalingSite(ctx context.Context, c *cluster.Cluster, cores float64, most int) (*cluster.Node, error) {
-	return c.Add(ctx, "site", cpuFlag(cores), "--provider=local", "--scaling=ds2", "--max-nodes="+strconv.Itoa(most))
 }
 
 func requestsTable(rate string) string {
@@ -213,18 +172,6 @@ func (s *elasticSummary) measure(ctx context.Context, o Options, scaled, fixed *
 	}
 	s.ExactRows, err = sameResults(ctx, got, want)
 	return err
-}
-
-func queryNamed(ctx context.Context, n *cluster.Node, name string) (client.Query, error) {
-	queries, err := n.Queries(ctx)
-	i := slices.IndexFunc(queries, func(q client.Query) bool { return q.Name == name })
-	switch {
-	case i < 0:
-		return client.Query{}, cmp.Or(err, fmt.Errorf("the query %s is gone", name))
-	case queries[i].State == "failed":
-		return queries[i], fmt.Errorf("the query %s failed: %s", name, queries[i].Reason)
-	}
-	return queries[i], nil
 }
 
 func (s *elasticSummary) sample(ctx context.Context, o Options, site *cluster.Node) error {

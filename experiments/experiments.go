@@ -9,12 +9,10 @@ package experiments
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"time"
 )
 
@@ -33,7 +31,7 @@ type Experiment struct {
 func List() []Experiment {
 	return []Experiment{
 		{"planetlab", "each query's SIC under each policy: 100 queries on three overloaded nodes (7 minutes)", false, runPlanetLab},
-		{"nat", "the same over PlanetLab's round trips, with loss, and two sites behind NAT (7 minutes, as root)", false, runNAT},
+		{"nat", "the same over PlanetLab's round trips, with loss, and two sites behind NAT (8 minutes, as root)", false, runNAT},
 		{"optimum", "the worst query's SIC beside the optimum, on 3 real nodes and then 18 (3 minutes)", false, runOptimum},
 		{"overload", "delay, memory and rows processed on one node at up to 100 times its capacity (3 minutes)", false, runOverload},
 		{"overhead", "the CPU of SIC accounting when nothing is shed, and of idle queries (3 minutes)", false, runOverhead},
@@ -45,7 +43,7 @@ func List() []Experiment {
 		{"accuracy", "SIC against the error of six queries' results, on four kinds of data", false, runAccuracy},
 		{"margins", "the bias of estimates, and how often MARGIN holds the true value", false, runMargins},
 		{"elastic", "SIC and nodes while a real site grows under 4 and 24 times its load, and shrinks again (3 minutes)", false, runElastic},
-		{"ds2", "the steps to the least parallelism that keeps up, on Nexmark and word count, real and simulated (5 minutes)", false, runDS2},
+		{"ds2", "the steps to the least parallelism that keeps up, on Nexmark and word count, real and simulated (6 minutes)", false, runDS2},
 		{"linear-road", "the most Linear Road expressways that this machine serves, and a site that grows as their load rises (6 minutes)", false, runLinearRoad},
 		{"autoscale", "rows shed and node-hours under each scaling policy, on recorded arrival rates, simulated", false, runAutoscale},
 		{"placement", "response time under each placement strategy, on generated applications and on real nodes (3 minutes)", false, runPlacement},
@@ -62,7 +60,8 @@ type Options struct {
 	Seed uint64
 	// Duration, if set, is how long to measure real nodes for, in all.
 	Duration time.Duration
-	// Shedder, if set, is the one policy to measure. The simulator runs it beside the built-in ones.
+	// Shedder, if set, is the one policy that planetlab, nat, optimum, overload and overhead
+	// measure. The simulator runs it beside the built-in ones, and the rest ignore it.
 	Shedder string
 	// Scenario, if set, is the file that describes the federation to simulate.
 	Scenario string
@@ -99,25 +98,6 @@ func (o Options) policies() []string {
 }
 
 func (o Options) logf(format string, args ...any) { fmt.Fprintf(o.Log, format+"\n", args...) }
-
-// publish writes an experiment's summary and report.
-func publish[T any](o Options, summary T, report string) error {
-	text, err := json.MarshalIndent(summary, "", "  ")
-	if err != nil {
-		return err
-	}
-	if err := os.WriteFile(filepath.Join(o.Out, "summary.json"), append(text, '\n'), 0o600); err != nil {
-		return err
-	}
-	if err := os.WriteFile(filepath.Join(o.Out, "report.md"), []byte(report), 0o600); err != nil {
-		return err
-	}
-	if _, err := io.WriteString(o.Report, report); err != nil {
-		return err
-	}
-	o.logf("wrote summary.json, report.md and the plots to %s", o.Out)
-	return nil
-}
 
 // pause waits for d, unless ctx ends first.
 func pause(ctx context.Context, d time.Duration) error {

@@ -173,17 +173,6 @@ func (l *limits) splits(ctx context.Context, seed uint64) error {
 	return nil
 }
 
-// plotPoint adds a point to the chart's series of that name, which it starts if need be.
-func plotPoint(c *chart.Chart, name string, x, y float64) {
-	for i := range c.Series {
-		if c.Series[i].Name == name {
-			c.Series[i].Add(x, y)
-			return
-		}
-	}
-	c.Series = append(c.Series, chart.Series{Name: name, X: []float64{x}, Y: []float64{y}})
-}
-
 func (l *limits) plot(dir string) error {
 	example := chart.Chart{Title: "A sum of 10,000 rows a second, of which 5% are kept", X: "window", Y: "sum", Lines: true, Series: []chart.Series{l.estimate, l.truth}}
 	rare := chart.Chart{Title: "Rare keys go missing", X: "rows that the key has in the window", Y: "windows in which it appears, %", Lines: true, Marks: true, LogX: true}

@@ -9,11 +9,6 @@ import (
 	"github.com/weir-stream/weir/experiments/internal/chart"
 )
 
-// beginTable starts a Markdown table after a blank line.
-func beginTable(r *strings.Builder, headings ...string) {
-	fmt.Fprintf(r, "\n| %s |\n|%s\n", strings.Join(headings, " | "), strings.Repeat(" --- |", len(headings)))
-}
-
 func (s *marginsSummary) plot(dir string) error {
 	const fewest = 30
 	tails := chart.Chart{

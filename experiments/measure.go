@@ -11,11 +11,16 @@ import (
 
 	"github.com/weir-stream/weir/experiments/internal/overload"
 	"github.com/weir-stream/weir/internal/client"
+	"github.com/weir-stream/weir/internal/cluster"
 )
 
 const (
 	// settling is the time that is not measured after a change of rate or policy.
 	settling = 6 * time.Second
+	// warmUp covers a deployment, and the second for which its queries wait.
+	warmUp = 3 * time.Second
+	// onTime is how soon after its window's end a result should come.
+	onTime = 2 * time.Second
 	// lastResults is how long after a phase its results are still waited for.
 	lastResults = 3 * time.Second
 )
@@ -73,6 +78,27 @@ func watch(ctx context.Context, f *overload.Federation, from time.Time, length t
 	return samples, nil
 }
 
+// twoSamples samples nodes after a wait, and again after length. Both fall in the
+// middle of a tick, so that whole seconds of work lie between them.
+func twoSamples(ctx context.Context, nodes []*cluster.Node, wait, length time.Duration) ([]nodeSample, error) {
+	const offset = 545 * time.Millisecond
+	from := time.Now().Add(wait).Truncate(time.Second).Add(offset)
+	samples := []nodeSample{{at: from}, {at: from.Add(length)}}
+	for i, sample := range samples {
+		if err := pause(ctx, time.Until(sample.at)); err != nil {
+			return nil, err
+		}
+		for _, n := range nodes {
+			self, err := n.Self(ctx)
+			if err != nil {
+				return nil, err
+			}
+			samples[i].nodes = append(samples[i].nodes, self)
+		}
+	}
+	return samples, nil
+}
+
 func megabytes(n client.Self) float64 { return float64(n.MemoryBytes) / (1 << 20) }
 
 func readings(samples []nodeSample, node int, read func(client.Self) float64) []float64 {
@@ -87,6 +113,17 @@ func readings(samples []nodeSample, node int, read func(client.Self) float64) []
 func coresUsed(samples []nodeSample, node int) float64 {
 	first, last := samples[0], samples[len(samples)-1]
 	return (last.nodes[node].CPUSeconds - first.nodes[node].CPUSeconds) / last.at.Sub(first.at).Seconds()
+}
+
+// awaitWindows waits until each of the first so many queries has a window that ends after t, so
+// that on a busy machine a late window is not taken for a lost one. It is no error if one never does.
+func awaitWindows(ctx context.Context, results *overload.Recorder, queries int, t time.Time) error {
+	for began := time.Now(); !results.Passed(queries, t) && time.Since(began) < resultPatience; {
+		if err := cmp.Or(pause(ctx, pollPeriod), results.Err()); err != nil {
+			return err
+		}
+	}
+	return results.Err()
 }
 
 // calibration is a search for the rate at which the first queries have a given mean SIC.
@@ -104,7 +141,7 @@ func (c calibration) run(ctx context.Context, o Options, results *overload.Recor
 	var suggested []float64
 	for attempt := 1; ; attempt++ {
 		from := time.Now().Add(settling)
-		if err := cmp.Or(pause(ctx, settling+c.trial), results.Err()); err != nil {
+		if err := cmp.Or(pause(ctx, settling+c.trial), awaitWindows(ctx, results, c.queries, from)); err != nil {
 			return err
 		}
 		kept := 0.0

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -49,17 +48,13 @@ func runNAT(ctx context.Context, o Options) (err error) {
 }
 
 func startBehindNAT(ctx context.Context, machines [3]*wan.Machine) (*overload.Federation, error) {
-	binary, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	c, err := cluster.New(binary)
+	c, err := cluster.OfThisProgram()
 	if err != nil {
 		return nil, err
 	}
 	// The site that can be reached comes first, and invites the others.
 	for _, i := range []int{1, 0, 2} {
-		flags := []string{"--cpu", strconv.FormatFloat(overload.Budget, 'g', -1, 64), "--shedder", "random", "--relay=" + strconv.FormatBool(i == 1)}
+		flags := []string{cpuFlag(overload.Budget), "--shedder", "random", "--relay=" + strconv.FormatBool(i == 1)}
 		if _, err := c.AddOn(ctx, machines[i], string(rune('a'+i)), flags...); err != nil {
 			return nil, errors.Join(err, c.Close())
 		}

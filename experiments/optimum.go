@@ -83,7 +83,10 @@ func (r *optimumRun) run(ctx context.Context, hosts []traces.Host, each time.Dur
 		return s, err
 	}
 	defer func() { err = errors.Join(err, r.Close()) }()
-	if err := cmp.Or(r.layOut(hosts), r.calibrate(ctx)); err != nil {
+	if err := r.layOut(hosts); err != nil {
+		return s, err
+	}
+	if err := r.calibrate(ctx); err != nil {
 		return s, err
 	}
 

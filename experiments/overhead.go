@@ -27,8 +27,6 @@ const (
 	overheadRate   = 200_000
 	overheadPairs  = 8
 	idleQueries    = 1000
-	// warmUp covers a deployment, and the second for which its queries wait.
-	warmUp = 3 * time.Second
 )
 
 type overheadSummary struct {
@@ -96,27 +94,6 @@ func withLoneNodes(ctx context.Context, o Options, count int, use func([]*cluste
 		started, nodes = append(started, f), append(nodes, f.Nodes[0])
 	}
 	return use(nodes)
-}
-
-// twoSamples samples nodes after a wait, and again after length. Both fall in the
-// middle of a tick, so that whole seconds of work lie between them.
-func twoSamples(ctx context.Context, nodes []*cluster.Node, wait, length time.Duration) ([]nodeSample, error) {
-	const offset = 545 * time.Millisecond
-	from := time.Now().Add(wait).Truncate(time.Second).Add(offset)
-	samples := []nodeSample{{at: from}, {at: from.Add(length)}}
-	for i, sample := range samples {
-		if err := pause(ctx, time.Until(sample.at)); err != nil {
-			return nil, err
-		}
-		for _, n := range nodes {
-			self, err := n.Self(ctx)
-			if err != nil {
-				return nil, err
-			}
-			samples[i].nodes = append(samples[i].nodes, self)
-		}
-	}
-	return samples, nil
 }
 
 // measureAccounting runs two nodes side by side, one with shedding on and one with

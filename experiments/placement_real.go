@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/url"
-	"os"
 	"slices"
 	"time"
 
@@ -67,11 +66,7 @@ func runRealPlacement(ctx context.Context, o Options) (r realPlacement, err erro
 	network.Set(east, west, wan.Link{Delay: 35 * time.Millisecond, Bandwidth: thinLink})
 	network.Set(cloud, office, wan.Link{Delay: 30 * time.Millisecond, Bandwidth: thinLink})
 
-	binary, err := os.Executable()
-	if err != nil {
-		return r, err
-	}
-	c, err := cluster.New(binary)
+	c, err := cluster.OfThisProgram()
 	if err != nil {
 		return r, err
 	}
@@ -103,23 +98,10 @@ func startRealSites(ctx context.Context, c *cluster.Cluster, machines [4]*wan.Ma
 			return err
 		}
 	}
-	return awaitReal(ctx, "the office sees both tables", func() (bool, error) {
+	return await(ctx, "the office sees both tables", func() (bool, error) {
 		tables, err := c.Nodes[0].Tables(ctx)
 		return len(tables) == 2, err
 	})
-}
-
-func awaitReal(ctx context.Context, what string, holds func() (bool, error)) error {
-	const patience = 2 * time.Minute
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
-		if done, err := holds(); done || err != nil {
-			return err
-		}
-		if err := pause(ctx, 250*time.Millisecond); err != nil {
-			return err
-		}
-	}
-	return fmt.Errorf("gave up waiting until %s: the machine may be too busy", what)
 }
 
 // run measures once the query is at the site that is expected, and has an estimate there.
@@ -130,7 +112,7 @@ func (p *realPhase) run(ctx context.Context, home *cluster.Node, length time.Dur
 		return err
 	}
 	estimated := func() error {
-		return awaitReal(ctx, "the query runs at "+p.Site, func() (bool, error) {
+		return await(ctx, "the query runs at "+p.Site, func() (bool, error) {
 			queries, err := home.Queries(ctx)
 			if err != nil || queries[0].Placement == nil {
 				return false, err

@@ -59,7 +59,7 @@ func runThreeSites(ctx context.Context, o Options, name, network string, start f
 	if err := p.writeTraces(); err != nil {
 		return err
 	}
-	if err := p.calibrate(ctx); err != nil {
+	if err := p.calibrate(ctx, cmp.Or(o.Duration, planetLabDuration)); err != nil {
 		return err
 	}
 	// The policies take turns, so that a drift in the machine's speed favours none.
@@ -75,7 +75,7 @@ func runThreeSites(ctx context.Context, o Options, name, network string, start f
 			phases[i], p.samples = append(phases[i], measured), append(p.samples, measured.samples...)
 		}
 	}
-	if err := cmp.Or(pause(ctx, lastResults), p.Results.Err()); err != nil {
+	if err := awaitWindows(ctx, p.Results, len(p.Queries), time.Now().Truncate(time.Second)); err != nil {
 		return err
 	}
 	summary := p.summarise(phases)
@@ -144,12 +144,14 @@ func topFive(index int, q overload.Query) string {
 }
 
 // calibrate deploys the queries, and finds the rate at which random keeps a fifth at site a.
-func (p *planetLab) calibrate(ctx context.Context) error {
-	const firstRate = 15000
+// A run of a short length gets fewer trials, though at least one.
+func (p *planetLab) calibrate(ctx context.Context, length time.Duration) error {
+	const firstRate, trial, mostTrials = 15000, 5 * time.Second, 4
 	if err := cmp.Or(p.setRate(ctx, firstRate), p.DeployQueries(ctx, topFive)); err != nil {
 		return err
 	}
+	attempts := min(1+int(length/(settling+trial)), mostTrials)
 	// The first query reads site a alone.
-	search := calibration{queries: 1, target: keptAtFirstSite, tolerance: 0.07, attempts: 4, trial: 5 * time.Second, setRate: p.setRate}
+	search := calibration{queries: 1, target: keptAtFirstSite, tolerance: 0.07, attempts: attempts, trial: trial, setRate: p.setRate}
 	return search.run(ctx, p.Options, p.Results, firstRate)
 }

@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"gonum.org/v1/gonum/stat"
 
@@ -17,9 +15,6 @@ import (
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/sic"
 )
-
-// onTime is how soon after its window's end a result should come.
-const onTime = 2 * time.Second
 
 type planetLabSummary struct {
 	Experiment string `json:"experiment"`
@@ -146,9 +141,6 @@ func summariseCPU(samples []nodeSample, node int) cpuSummary {
 		Decoding: stat.Mean(readings(samples, node, func(n client.Self) float64 { return n.CPUDecoding / n.CPUBudget }), nil),
 	}
 }
-
-// percentDown never shows 100% for less than all.
-func percentDown(share float64) string { return fmt.Sprintf("%.2f%%", math.Floor(1e4*share)/100) }
 
 func (p *planetLab) plot(s planetLabSummary) error {
 	each := chart.Chart{Title: "Each query's SIC under each policy", X: "queries, by the sites that they read", Y: "mean SIC"}

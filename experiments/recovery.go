@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -70,16 +69,12 @@ func runRecovery(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	binary, err := os.Executable()
-	if err != nil {
-		return err
-	}
 	s := recoverySummary{Experiment: "recovery", Data: data, Seed: o.Seed, Counts: wordCounts()}
 	for _, line := range b {
 		s.WordsPerLine += float64(len(line)) / float64(len(b))
 	}
 	for _, w := range s.Counts {
-		c, startErr := cluster.New(binary)
+		c, startErr := cluster.OfThisProgram()
 		if startErr != nil {
 			return startErr
 		}
@@ -111,11 +106,6 @@ func runRecovery(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	return publish(o, s, s.report())
-}
-
-func middle(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
 func (w *wordCount) each(read func(crash) float64) (values []float64) {
@@ -162,10 +152,6 @@ func (s *recoverySummary) plot(dir string) error {
 	}
 	intervals := chart.Chart{Title: "The checkpoint interval", X: "seconds", Y: "ms", Lines: true, Marks: true, Series: []chart.Series{recovery, latency}}
 	return cmp.Or(rates.Save(filepath.Join(dir, "rate.png")), intervals.Save(filepath.Join(dir, "interval.png")))
-}
-
-func withRange(values []float64) string {
-	return fmt.Sprintf("%.0f (%.0f to %.0f)", middle(values), slices.Min(values), slices.Max(values))
 }
 
 func (s *recoverySummary) report() string {

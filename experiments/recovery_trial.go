@@ -22,12 +22,8 @@ const (
 	sourceReplay    = "source replay"
 )
 
-const (
-	// A home is killed this long before a window ends, and started this long after.
-	killBefore, startAfter = time.Second, 100 * time.Millisecond
-	// resultPatience is how long a window's results are waited for.
-	resultPatience = time.Minute
-)
+// A home is killed this long before a window ends, and started this long after.
+const killBefore, startAfter = time.Second, 100 * time.Millisecond
 
 // wordCount is one query on two sites of its own, and what was measured of it.
 type wordCount struct {
@@ -88,18 +84,10 @@ func (w *wordCount) start(ctx context.Context, c *cluster.Cluster, b book) (err 
 	if w.home, err = c.Add(ctx, "home", "--cpu", "1"); err != nil {
 		return err
 	}
-	for deadline := time.Now().Add(resultPatience); ; {
+	return await(ctx, "the home had heard of the host's table", func() (bool, error) {
 		tables, err := w.home.Tables(ctx)
-		if err != nil || len(tables) > 0 {
-			return err
-		}
-		if time.Now().After(deadline) {
-			return errors.New("the home has not heard of the host's table")
-		}
-		if err := pause(ctx, pollPeriod); err != nil {
-			return err
-		}
-	}
+		return len(tables) > 0, err
+	})
 }
 
 // run deploys the query, and crashes its home in every other window from the one numbered firstCrash.

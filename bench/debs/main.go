@@ -40,6 +40,9 @@ func main() {
 	runs := flag.Int("runs", 3, "how many runs to take the median of")
 	only := flag.String("only", "", "the one query to measure: routes or prediction")
 	flag.Parse()
+	if *only != "" && !slices.ContainsFunc(workloads, func(w workload) bool { return w.query == *only }) {
+		log.Fatalf("unknown query %q; choose routes or prediction", *only)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	dir, err := os.MkdirTemp("", "weir-debs-")
 	if err == nil {
@@ -64,7 +67,10 @@ func measureAll(ctx context.Context, dir string, runs int, only string) error {
 		if only != "" && only != w.query {
 			continue
 		}
-		if err := cmp.Or(w.generate(ctx, dir), w.measure(ctx, dir, runs), os.Remove(filepath.Join(dir, w.file))); err != nil {
+		if err := w.generate(ctx, dir); err != nil {
+			return err
+		}
+		if err := cmp.Or(w.measure(ctx, dir, runs), os.Remove(filepath.Join(dir, w.file))); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/weir-stream/weir/internal/client"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
@@ -135,7 +136,7 @@ func TestPacedTablesLoseNoSecondAndAreSharedAgain(t *testing.T) {
 	testenv.Must(t, p.host.node.Start(t.Context()))
 	awaitSeconds(7)
 	testenv.Await(t, func() error {
-		readers := timesOpen(p.host, replayed)
+		readers := clustertest.TimesOpen(p.host.node, filepath.Base(replayed))
 		return unless(readers == 1, "the table has %d readers", readers)
 	})
 	awaitSeconds(2)
@@ -153,14 +154,4 @@ func checkSeconds(rows []result, rate int) error {
 		}
 	}
 	return errors.Join(err, notTime)
-}
-
-func timesOpen(s *site, path string) (count int) {
-	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", s.node.Process.Pid)) // The pattern is well formed.
-	for _, descriptor := range descriptors {
-		if target, _ := os.Readlink(descriptor); target == path {
-			count++
-		}
-	}
-	return count
 }

@@ -4,7 +4,6 @@ package faults
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -30,8 +29,7 @@ const (
 var noNetwork error
 
 func TestMain(m *testing.M) {
-	// The tests mostly wait, so by default all run at once.
-	_ = flag.Set("test.parallel", "16") // The flag exists, and this is a number.
+	testenv.AtOnce(16)
 	if os.Getenv(insideVariable) != "" {
 		noNetwork = shell(nil, becomeRouter)
 		m.Run()

@@ -6,9 +6,7 @@ package nodes
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
-	"log"
 	"slices"
 	"strings"
 	"sync"
@@ -20,11 +18,8 @@ import (
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
-// These tests mostly wait, so more of them run at once than there are cores, unless -parallel says otherwise.
 func TestMain(m *testing.M) {
-	if err := flag.Set("test.parallel", "6"); err != nil {
-		log.Fatal(err)
-	}
+	testenv.AtOnce(6)
 	m.Run()
 }
 
@@ -148,12 +143,7 @@ func (s *site) restart(nodes ...*node) {
 
 func (s *site) query(name string) client.Query {
 	s.t.Helper()
-	queries, err := s.nodes[0].Queries(s.t.Context())
-	i := slices.IndexFunc(queries, func(q client.Query) bool { return q.Name == name })
-	if i < 0 {
-		s.t.Fatalf("there is no query %s (%v)", name, err)
-	}
-	return queries[i]
+	return clustertest.Query(s.t, s.nodes[0].Node, name)
 }
 
 // reader returns the node that reads a table.

@@ -4,7 +4,6 @@ package access_test
 import (
 	"bytes"
 	"context"
-	"errors"
 	"io/fs"
 	"net/url"
 	"os"
@@ -36,16 +35,8 @@ func weir(t *testing.T, status int, want string, args ...string) string {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), testenv.Binary(t), args...)
 	command.Env = append(os.Environ(), "WEIR_API_TOKEN=", "WEIR_API_CA=")
-	output, err := command.CombinedOutput()
-	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
-		must(t, err)
-	}
-	for part := range strings.SplitSeq(want, "|") {
-		if command.ProcessState.ExitCode() != status || !bytes.Contains(output, []byte(part)) {
-			t.Fatalf("weir %q: want status %d and %q, and got %v with:\n%s", args, status, part, err, output)
-		}
-	}
-	return string(output)
+	stdout, stderr := testenv.Run(t, command, status, want)
+	return stdout + stderr
 }
 
 // markedFiles returns the files under dir that hold the marker.

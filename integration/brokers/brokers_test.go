@@ -7,9 +7,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"flag"
 	"fmt"
-	"log"
 	"net/url"
 	"os"
 	"os/exec"
@@ -32,11 +30,8 @@ var (
 	eventually = testenv.Eventually
 )
 
-// These tests mostly wait, so more of them run at once than there are cores, unless -parallel says otherwise.
 func TestMain(m *testing.M) {
-	if err := flag.Set("test.parallel", "6"); err != nil {
-		log.Fatal(err)
-	}
+	testenv.AtOnce(6)
 	m.Run()
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
@@ -23,14 +24,6 @@ func example(t *testing.T, path string) string {
 	return string(sql)
 }
 
-func (n node) awaitTables(count int) {
-	n.t.Helper()
-	eventually(n.t, "the tables are shared", func() bool {
-		tables, _ := n.Tables(n.t.Context())
-		return len(tables) == count
-	})
-}
-
 func TestExampleMQTTPlants(t *testing.T) {
 	t.Parallel()
 	s := newSites(t)
@@ -41,7 +34,7 @@ func TestExampleMQTTPlants(t *testing.T) {
 		plants = append(plants, s.add(name, "MQTT_URL="+brokers[i].url))
 		plants[i].deploy(example(t, "mqtt-plants/plant.sql"))
 	}
-	plants[0].awaitTables(3)
+	clustertest.AwaitTables(t, plants[0].Node, 3)
 	var alerts inbox
 	brokers[0].subscribe("alerts/#", &alerts)
 	plants[0].deploy(example(t, "mqtt-plants/alerts.sql"))
@@ -91,7 +84,7 @@ func TestExampleSiteLogs(t *testing.T) {
 		must(t, os.WriteFile(filepath.Join(n.Files, "logs", "shop.log"), []byte(log), 0o600))
 		n.deploy(example(t, "site-logs/site.sql"))
 	}
-	all[0].awaitTables(3)
+	clustertest.AwaitTables(t, all[0].Node, 3)
 	all[0].deploy(example(t, "site-logs/health.sql"))
 	all[0].awaitReason("health", "3 rows were malformed")
 	for _, n := range all {

@@ -16,14 +16,11 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/weir-stream/weir/internal/cluster"
+	"github.com/weir-stream/weir/internal/cluster/clustertest"
 	"github.com/weir-stream/weir/internal/testenv"
 )
 
-func post(t *testing.T, n *cluster.Node, table, rows string) {
-	t.Helper()
-	_, err := n.Post(t.Context(), table, "", []byte(rows))
-	testenv.Must(t, err)
-}
+var post = clustertest.Post
 
 // awaitShared waits until n knows of another site's table.
 func awaitShared(t *testing.T, n *cluster.Node, site string) {

@@ -3,10 +3,8 @@
 package guests_test
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"net/url"
 	"os/exec"
 	"slices"
@@ -23,6 +21,8 @@ import (
 var (
 	must       = testenv.Must
 	eventually = testenv.Eventually
+	post       = clustertest.Post
+	status     = clustertest.Query
 )
 
 // newSites starts a site called host with the given flags, and others that join it.
@@ -37,26 +37,12 @@ func newSites(t *testing.T, others int, flags ...string) (nodes []*cluster.Node)
 	return c.Nodes
 }
 
-func post(t *testing.T, n *cluster.Node, table, rows string) {
-	t.Helper()
-	_, err := n.Post(t.Context(), table, "", []byte(rows))
-	must(t, err)
-}
-
 // weir runs a command at a node, which must end with status and print each of the parts of want that | divides.
 func weir(t *testing.T, n *cluster.Node, status int, want string, args ...string) string {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), testenv.Binary(t), append(args, "--api", n.API)...)
-	output, err := command.CombinedOutput()
-	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
-		must(t, err)
-	}
-	for part := range strings.SplitSeq(want, "|") {
-		if command.ProcessState.ExitCode() != status || !bytes.Contains(output, []byte(part)) {
-			t.Fatalf("weir %q: want status %d and %q, and got %v with:\n%s", args, status, part, err, output)
-		}
-	}
-	return string(output)
+	stdout, stderr := testenv.Run(t, command, status, want)
+	return stdout + stderr
 }
 
 func setPolicy(t *testing.T, n *cluster.Node, key, value string) {
@@ -72,13 +58,6 @@ func awaitTable(t *testing.T, n *cluster.Node, name string) {
 		must(t, err)
 		return slices.ContainsFunc(tables, func(table client.Table) bool { return table.Name == name && table.Site != n.Site })
 	})
-}
-
-func status(t *testing.T, n *cluster.Node, name string) client.Query {
-	t.Helper()
-	queries, err := n.Queries(t.Context())
-	must(t, err)
-	return queries[slices.IndexFunc(queries, func(q client.Query) bool { return q.Name == name })]
 }
 
 func awaitReason(t *testing.T, n *cluster.Node, name, want string) (q client.Query) {

@@ -24,7 +24,7 @@ func twoSites(t *testing.T, c *cluster.Cluster, rows []reading) (oslo *cluster.N
 		writeCSV(t, n, own)
 		clustertest.Deploy(t, n, table)
 	}
-	awaitTables(t, oslo, 2)
+	clustertest.AwaitTables(t, oslo, 2)
 	return oslo, query
 }
 
@@ -61,7 +61,7 @@ func TestAStatelessOperatorRunsAtTheHostsIfTheyAllHaveIt(t *testing.T) {
 		expectResults(t, oslo, name, true, []struct{ Value string }{{"N1"}})
 	}
 	clustertest.Deploy(t, lima, table)
-	awaitTables(t, oslo, 1)
+	clustertest.AwaitTables(t, oslo, 1)
 	shouts("beside", lima, 0)
 
 	c.Env = []string{"BUILD=plain"}

@@ -85,15 +85,6 @@ func userCluster(t *testing.T) *cluster.Cluster {
 	return clustertest.NewOf(t, filepath.Join(userModule(t), "weir"))
 }
 
-// awaitTables waits until a node can read so many tables.
-func awaitTables(t *testing.T, n *cluster.Node, count int) {
-	t.Helper()
-	testenv.Eventually(t, "the tables are shared", func() bool {
-		tables, _ := n.Tables(t.Context())
-		return len(tables) == count
-	})
-}
-
 func awaitQuery(t *testing.T, n *cluster.Node, name, what string, holds func(client.Query) bool) (found client.Query) {
 	t.Helper()
 	defer func() {

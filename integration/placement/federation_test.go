@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"net/url"
 	"os"
@@ -23,8 +22,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// The tests mostly wait, so by default all run at once.
-	_ = flag.Set("test.parallel", "8") // The flag exists, and this is a number.
+	testenv.AtOnce(8)
 	m.Run()
 }
 
@@ -72,9 +70,7 @@ func (f federation) awaitTable(at *cluster.Node) {
 
 func (f federation) query(home *cluster.Node, name string) client.Query {
 	f.Helper()
-	queries, err := home.Queries(f.Context())
-	testenv.Must(f, err)
-	q := queries[slices.IndexFunc(queries, func(q client.Query) bool { return q.Name == name })]
+	q := clustertest.Query(f, home, name)
 	if q.State == "failed" {
 		f.Fatalf("%s has failed: %s", name, q.Reason)
 	}

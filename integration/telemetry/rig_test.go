@@ -38,19 +38,16 @@ type collector struct {
 	records    []record
 }
 
-var buildingCollector sync.Mutex
+var buildingCollector sync.Once
 
 func startCollector(t *testing.T) *collector {
 	t.Helper()
 	program := filepath.Join(testenv.Root(t), "bin", "test-collector")
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", program, ".")
-	build.Dir = filepath.Join("testdata", "collector")
-	buildingCollector.Lock()
-	output, err := build.CombinedOutput()
-	buildingCollector.Unlock()
-	if err != nil {
-		t.Fatalf("building the collector: %v\n%s", err, output)
-	}
+	buildingCollector.Do(func() {
+		build := exec.Command("go", "build", "-buildvcs=false", "-o", program, ".")
+		build.Dir = filepath.Join("testdata", "collector")
+		testenv.Run(t, build, 0, "")
+	})
 
 	first, second := listen(t), listen(t)
 	c := &collector{http: "http://" + first.Addr().String(), grpc: "http://" + second.Addr().String()}

@@ -4,7 +4,6 @@ package wasm_test
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/url"
@@ -60,19 +59,10 @@ func native(t *testing.T) string {
 func run(t *testing.T, binary string, status int, want string, args ...string) string {
 	t.Helper()
 	must(t, build())
-	var results, messages bytes.Buffer
 	command := exec.CommandContext(t.Context(), binary, args...)
-	command.Dir, command.Stdout, command.Stderr = built, &results, &messages
-	err := command.Run()
-	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
-		must(t, err)
-	}
-	for part := range strings.SplitSeq(want, "|") {
-		if all := results.String() + messages.String(); command.ProcessState.ExitCode() != status || !strings.Contains(all, part) {
-			t.Fatalf("weir %q: want status %d and %q, and got %v with:\n%s", args, status, part, err, all)
-		}
-	}
-	return results.String()
+	command.Dir = built
+	results, _ := testenv.Run(t, command, status, want)
+	return results
 }
 
 // at runs the stock weir as a client of a node.

@@ -4,21 +4,13 @@
 package cluster
 
 import (
-	"bufio"
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
-	"slices"
-	"strings"
 	"sync"
-	"time"
 
 	"github.com/weir-stream/weir/internal/client"
+	"github.com/weir-stream/weir/internal/wan"
 )
 
 // anyPort has the system pick a free port.
@@ -31,32 +23,25 @@ type Cluster struct {
 	Env []string
 	// Credentials are those of the clients of the nodes that start from now on.
 	Credentials client.Credentials
-	// Under is a command, such as nsenter, that becomes each node that is added from now on.
+	// Under is a command, such as nsenter, that becomes the first node of each site that is added from now on.
 	Under  []string
 	binary string
 	dir    string
-}
-
-// Node is one process of a site.
-type Node struct {
-	*client.Client
-	Site string
-	// API is the node's address. It changes with each start.
-	API string
-	// Files is the folder of its file tables, and Data its data folder.
-	Files, Data string
-	Process     *os.Process
-
-	cluster *Cluster
-	under   []string
-	exited  chan struct{}
-	log     lastLines
 }
 
 // New returns a cluster with no site, whose nodes will run binary.
 func New(binary string) (*Cluster, error) {
 	dir, err := os.MkdirTemp("", "weir-")
 	return &Cluster{binary: binary, dir: dir}, err
+}
+
+// OfThisProgram is New for nodes that run the program that calls it.
+func OfThisProgram() (*Cluster, error) {
+	binary, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	return New(binary)
 }
 
 // Add starts a site with the given flags. It joins the sites that are there already.
@@ -78,6 +63,43 @@ func (c *Cluster) Add(ctx context.Context, site string, flags ...string) (*Node,
 	return n, n.Start(ctx, flags...)
 }
 
+// AddOn is Add for a site on a machine of a network. Its client takes none of the network's links.
+func (c *Cluster) AddOn(ctx context.Context, m *wan.Machine, site string, flags ...string) (*Node, error) {
+	c.Under = m.Enter
+	defer func() { c.Under = nil }()
+	n, err := c.Add(ctx, site, append([]string{"--listen", m.Address + ":7421"}, flags...)...)
+	if err != nil {
+		return n, err
+	}
+	n.API, err = m.Forward(n.API)
+	n.Client = client.New(n.API)
+	return n, err
+}
+
+// AddNode starts another node, with folders of its own, in the site of sibling.
+func (c *Cluster) AddNode(ctx context.Context, sibling *Node, flags ...string) (*Node, error) {
+	token, err := sibling.InviteNode(ctx, 1)
+	if err != nil {
+		return nil, err
+	}
+	n, err := c.Unstarted(sibling.Site)
+	if err != nil {
+		return nil, err
+	}
+	return n, n.Start(ctx, append([]string{"--listen", anyPort, "--api", anyPort, "--files", n.Files, "--join", token}, flags...)...)
+}
+
+// Unstarted returns a node whose folders are yet to be filled: Files is empty, and Data absent.
+func (c *Cluster) Unstarted(site string) (*Node, error) {
+	dir, err := os.MkdirTemp(c.dir, site+".")
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{Site: site, Files: filepath.Join(dir, "files"), Data: filepath.Join(dir, "data"), cluster: c}
+	c.Nodes = append(c.Nodes, n)
+	return n, os.Mkdir(n.Files, 0o700)
+}
+
 // Close stops all nodes and removes their folders.
 func (c *Cluster) Close() error {
 	var stopping sync.WaitGroup
@@ -86,86 +108,4 @@ func (c *Cluster) Close() error {
 	}
 	stopping.Wait()
 	return os.RemoveAll(c.dir)
-}
-
-var readyLine = regexp.MustCompile(`msg=ready .*api=(\S+)`)
-
-// Start runs the node on its data folder, and waits until it is ready.
-func (n *Node) Start(ctx context.Context, flags ...string) error {
-	words := slices.Concat(n.under, []string{n.cluster.binary, "node", "--data", n.Data}, flags)
-	command := exec.Command(words[0], words[1:]...)
-	// The user's settings and token are meant for the user's own nodes.
-	command.Env = append(slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "WEIR_") }), n.cluster.Env...)
-	command.SysProcAttr = tiedToParent()
-	stderr, err := command.StderrPipe()
-	if err != nil {
-		return err
-	}
-	if err := command.Start(); err != nil {
-		return err
-	}
-	ready, exited := make(chan string, 1), make(chan struct{})
-	n.Process, n.exited = command.Process, exited
-	go func() {
-		defer close(exited)
-		for lines := bufio.NewScanner(stderr); lines.Scan(); {
-			n.log.add(lines.Text())
-			if match := readyLine.FindStringSubmatch(lines.Text()); match != nil {
-				ready <- match[1]
-			}
-		}
-		_, _ = io.Copy(io.Discard, stderr)
-		_ = command.Wait() // The log says more than the status.
-	}()
-	select {
-	case n.API = <-ready:
-		n.Client = client.NewWith(n.API, n.cluster.Credentials)
-		return nil
-	case <-exited:
-		return fmt.Errorf("the node of site %s did not start: %s", n.Site, n.Log())
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// Stop asks the node to stop, kills it if it does not, and waits.
-func (n *Node) Stop() {
-	const patience = 10 * time.Second
-	if n.Process == nil {
-		return
-	}
-	if err := n.Process.Signal(os.Interrupt); err == nil || errors.Is(err, os.ErrProcessDone) {
-		select {
-		case <-n.exited:
-		case <-time.After(patience):
-		}
-	}
-	n.Kill()
-}
-
-// Kill ends the node at once, as a crash would, and waits.
-func (n *Node) Kill() {
-	_ = n.Process.Kill() // It may have ended already.
-	<-n.exited
-}
-
-// Log returns the last lines that the node wrote.
-func (n *Node) Log() string { return n.log.String() }
-
-type lastLines struct {
-	mu    sync.Mutex
-	lines []string
-}
-
-func (l *lastLines) add(line string) {
-	const kept = 200
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.lines = append(l.lines[max(0, len(l.lines)+1-kept):], line)
-}
-
-func (l *lastLines) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return strings.Join(l.lines, "\n")
 }

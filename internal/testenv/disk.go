@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"strings"
 	"testing"
 )
 
@@ -26,11 +25,6 @@ func SmallDisk(t *testing.T, bytes int) string {
 	if output, err := exec.Command("unshare", append(arguments, "true")...).CombinedOutput(); err != nil {
 		Absent(t, fmt.Sprintf("cannot mount a tmpfs with unshare: %v: %s", err, output))
 	}
-	child := exec.CommandContext(t.Context(), "unshare", append(arguments, os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")...)
-	child.Env = append(os.Environ(), diskVariable+"="+dir)
-	output, err := child.CombinedOutput()
-	if t.Logf("%s", output); err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()) {
-		t.Errorf("it did not pass on a small disk (%v)", err)
-	}
+	runAgain(t, diskVariable+"="+dir, append([]string{"unshare"}, arguments...))
 	return ""
 }

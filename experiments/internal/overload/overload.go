@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -68,11 +67,7 @@ type Federation struct {
 
 // New starts sites of the given cores each, as processes of this same program.
 func New(ctx context.Context, sites []string, cores float64, shedder string) (*Federation, error) {
-	binary, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	c, err := cluster.New(binary)
+	c, err := cluster.OfThisProgram()
 	if err != nil {
 		return nil, err
 	}

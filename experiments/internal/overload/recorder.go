@@ -45,6 +45,13 @@ func (r *Recorder) Between(query int, from, to time.Time) []Window {
 	return slices.DeleteFunc(slices.Clone(r.windows[query]), func(w Window) bool { return !w.End.After(from) || w.End.After(to) })
 }
 
+// Passed reports whether each of the first so many queries has a window that ends after t.
+func (r *Recorder) Passed(queries int, t time.Time) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return !slices.ContainsFunc(r.windows[:queries], func(w []Window) bool { return len(w) == 0 || !w[len(w)-1].End.After(t) })
+}
+
 // Err returns the first reason for which a query's results stopped coming.
 func (r *Recorder) Err() error {
 	r.mu.Lock()

@@ -30,6 +30,7 @@ func (catalog) Table(string, string) (plan.Schema, error) {
 func (catalog) File(string) (plan.Schema, error) { return plan.Schema{}, errOnlyTables }
 func (catalog) Sink(string) (plan.Schema, error) { return plan.Schema{}, errOnlyTables }
 func (catalog) View(string) (string, bool)       { return "", false }
+func (catalog) Variable(string) (string, bool)   { return "", false }
 
 // home merges a query's sources, and keeps its results.
 type home struct {
@@ -255,5 +256,3 @@ func (c *cursor) count(times []int64) {
 		c.truth[windowOf(times[c.batch.Row(i)])].kept++
 	}
 }
-
-func (catalog) Variable(string) (string, bool) { return "", false }

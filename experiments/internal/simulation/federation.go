@@ -17,7 +17,7 @@ const (
 )
 
 // A federation is a set of sites that each run a policy, on their own beat, and
-// gossip as package shedding lays down.
+// gossip as package shed lays down.
 type federation struct {
 	scenario *Scenario
 	world    *world

@@ -1,6 +1,5 @@
 package simulation
 
-import "github.com/weir-stream/weir/internal/wan"
 
 // roundTrips is a square matrix of round-trip times between hosts, in milliseconds.
 type roundTrips [][]float64
@@ -14,4 +13,3 @@ func (r roundTrips) between(a, b int) float64 {
 	return r[a%len(r)][b%len(r)]
 }
 
-func loadRoundTrips(traces string) (roundTrips, error) { return wan.ReadRoundTrips(traces) }

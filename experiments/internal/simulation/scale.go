@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/weir-stream/weir/internal/wan"
 	"github.com/weir-stream/weir/sic"
 )
 
@@ -89,7 +90,7 @@ func scale(ctx context.Context, o Options, sizes []int) (*ScaleResult, error) {
 		vary("10% jitter", func(v *Scenario) { v.Jitter = 0.1 }),
 	}
 	if o.Traces != "" {
-		trips, err := loadRoundTrips(o.Traces)
+		trips, err := wan.ReadRoundTrips(o.Traces)
 		if err != nil {
 			return nil, err
 		}

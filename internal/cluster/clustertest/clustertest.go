@@ -4,6 +4,10 @@ package clustertest
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -63,4 +67,42 @@ func Deploy(t testing.TB, n *cluster.Node, sql string) client.Deployment {
 		t.Fatalf("deploying at %s: %v", n.Site, err)
 	}
 	return deployment
+}
+
+// Post sends rows to an http table.
+func Post(t testing.TB, n *cluster.Node, table, rows string) {
+	t.Helper()
+	_, err := n.Post(t.Context(), table, "", []byte(rows))
+	testenv.Must(t, err)
+}
+
+// Query returns the status of a query whose home is the node's site.
+func Query(t testing.TB, n *cluster.Node, name string) client.Query {
+	t.Helper()
+	queries, err := n.Queries(t.Context())
+	i := slices.IndexFunc(queries, func(q client.Query) bool { return q.Name == name })
+	if i < 0 {
+		t.Fatalf("%s has no query %s (%v)", n.Site, name, err)
+	}
+	return queries[i]
+}
+
+// AwaitTables waits until a node can read just so many tables.
+func AwaitTables(t testing.TB, n *cluster.Node, count int) {
+	t.Helper()
+	testenv.Eventually(t, fmt.Sprintf("%s had %d tables", n.Site, count), func() bool {
+		tables, _ := n.Tables(t.Context())
+		return len(tables) == count
+	})
+}
+
+// TimesOpen counts a node's descriptors of one of its files. It needs Linux.
+func TimesOpen(n *cluster.Node, name string) (count int) {
+	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", n.Process.Pid)) // The pattern is well formed.
+	for _, descriptor := range descriptors {
+		if target, _ := os.Readlink(descriptor); filepath.Base(target) == name {
+			count++
+		}
+	}
+	return count
 }

@@ -24,8 +24,7 @@ func (o Options) hostData() string {
 	if o.Traces == "" {
 		return "Generated traces of CPU and memory."
 	}
-	return "CPU from the PlanetLab CoMon traces of 3 March 2011 (Park and Pai; extracted by Beloglazov and Buyya). " +
-		"They hold no memory, so each host has that of one machine in Bitbrains' trace GWA-T-12, from the Grid Workloads Archive."
+	return traces.Credit
 }
 
 // writeReadings gives a node the file that readingsTable replays.
