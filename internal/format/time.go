@@ -33,24 +33,14 @@ const (
 	MonthFirst
 )
 
-// TimeParser reads times. Its zero value takes every unambiguous spelling.
+// TimeParser reads a date, with or without a time of day. Its zero value takes
+// every unambiguous spelling, but no bare number.
 type TimeParser struct {
 	// Zone holds for times without an offset; nil is UTC.
 	Zone  *time.Location
 	Order DateOrder
 	// Pattern, if set, is the only spelling taken.
 	Pattern *TimePattern
-}
-
-// ParseTime reads a date, with or without a time of day, in any unambiguous
-// spelling. Without an offset it is in UTC. A bare number is not a time.
-func ParseTime(text string) (batch.Time, error) {
-	var parser TimeParser
-	t, err := parser.Parse(text)
-	if err != nil {
-		return 0, fmt.Errorf("%s %w", Quote(text), err)
-	}
-	return t, nil
 }
 
 // Parse reads one time. Its errors cost no allocation and do not quote the text.
@@ -78,6 +68,8 @@ type civil struct {
 	hour, minute, second, micro int
 	offset                      int // seconds east of UTC
 	zoned                       bool
+	// half is the AM or PM of a pattern, and what follows it. It may come before the hour.
+	half cursor
 }
 
 func (c *civil) instant(zone *time.Location) (batch.Time, error) {
@@ -86,11 +78,12 @@ func (c *civil) instant(zone *time.Location) (batch.Time, error) {
 		(c.hour > 23 && !endOfDay) || c.minute > 59 || c.second > 60 {
 		return 0, ErrTimeRange
 	}
-	var seconds int64
-	if c.zoned || zone == nil {
-		seconds = daysFromEpoch(c.year, c.month, c.day)*86400 + int64(c.hour*3600+c.minute*60+c.second-c.offset)
-	} else {
-		seconds = time.Date(c.year, time.Month(c.month), c.day, c.hour, c.minute, c.second, 0, zone).Unix()
+	seconds := daysFromEpoch(c.year, c.month, c.day)*86400 + int64(c.hour*3600+c.minute*60+c.second-c.offset)
+	if !c.zoned && zone != nil {
+		t := time.Date(c.year, time.Month(c.month), c.day, c.hour, c.minute, c.second, 0, zone)
+		// A time that the clocks skip goes forward, so that a midnight stays in its day. In the west, Go takes it back.
+		_, offset := t.Zone()
+		seconds = max(t.Unix(), seconds-int64(offset))
 	}
 	return inRange(batch.Time(seconds*1e6 + int64(c.micro)))
 }

@@ -23,7 +23,7 @@ func TestParseTime(t *testing.T) {
 		"2026-01-15T00:30:00.123456Z": {"2026-01-15T00:30:00.123456789Z", "2026-01-15 00:30:00,123456", "15 Jan 2026 12:30:00.123456 AM"},
 	} {
 		for _, text := range spellings {
-			if got, err := ParseTime(text); err != nil || show(got) != want {
+			if got, err := new(TimeParser).Parse(text); err != nil || show(got) != want {
 				t.Errorf("%q: got %s, %v", text, show(got), err)
 			}
 		}
@@ -35,7 +35,7 @@ func TestParseTime(t *testing.T) {
 		ErrZoneName:      {"2026-01-15 10:00 IST"},
 	} {
 		for _, text := range spellings {
-			if got, err := ParseTime(text); !errors.Is(err, want) {
+			if got, err := new(TimeParser).Parse(text); !errors.Is(err, want) {
 				t.Errorf("%q: got %s, %v; want %v", text, show(got), err, want)
 			}
 		}
@@ -51,16 +51,34 @@ func TestTimesAgreeWithTheStandardLibrary(t *testing.T) {
 		}
 		zone := time.FixedZone("", 60*rapid.IntRange(-14*60, 14*60).Draw(t, "offset"))
 		text := instant.Std().In(zone).Format(time.RFC3339Nano)
-		if got, err := ParseTime(text); err != nil || got != instant {
+		if got, err := new(TimeParser).Parse(text); err != nil || got != instant {
 			t.Fatalf("read %s as %s, %v", text, show(got), err)
 		}
 	})
+}
+
+func TestASkippedTimeGoesForward(t *testing.T) {
+	for _, c := range []struct{ zone, text, want string }{
+		{"America/Sao_Paulo", "2018-11-04", "2018-11-04T03:00:00Z"},
+		{"America/New_York", "2026-03-08 02:30", "2026-03-08T07:30:00Z"},
+		{"Europe/Berlin", "2026-03-29 02:30", "2026-03-29T01:30:00Z"},
+		{"Europe/Berlin", "2026-03-29 01:30", "2026-03-29T00:30:00Z"},
+	} {
+		zone, err := LoadZone(c.zone)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := (&TimeParser{Zone: zone}).Parse(c.text); err != nil || show(got) != c.want {
+			t.Errorf("%s in %s: got %s, %v", c.text, c.zone, show(got), err)
+		}
+	}
 }
 
 func TestTimePatterns(t *testing.T) {
 	for pattern, text := range map[string]string{
 		"dd/MM/yyyy HH:mm":             "03/04/2026 15:30",
 		"M/d/yy h:mm a":                "4/3/26 3:30 PM",
+		"yyyy-MM-dd a h:mm":            "2026-04-03 PM 3:30",
 		"yyyyMMddHHmmss":               "20260403153000",
 		"yyyy-MM-dd'T'HH:mm:ss.SSSXXX": "2026-04-03T17:30:00.000+02:00",
 		"EEE d MMMM yyyy 'at' HH:mm":   "Fri 3 April 2026 at 15:30",

@@ -146,7 +146,7 @@ func (p *TimePattern) parse(text string, zone *time.Location) (batch.Time, error
 			return 0, ErrPattern
 		}
 	}
-	if s != "" {
+	if s != "" || !c.scanHalfDay(&c.half) {
 		return 0, ErrPattern
 	}
 	if p.has("j") {
@@ -189,7 +189,8 @@ func (c *civil) follow(s *cursor, next step) (found bool) {
 		c.micro, found = s.fraction()
 		return found
 	case 'p':
-		return c.scanHalfDay(s) && len(*s) < before
+		c.half = *s
+		return new(civil).scanHalfDay(s) && len(*s) < before
 	case 'z':
 		c.scanZone(s)
 		return c.zoned

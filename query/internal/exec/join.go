@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"math"
 	"slices"
 
 	"github.com/weir-stream/weir/internal/batch"
@@ -40,10 +41,11 @@ type pairer struct {
 	batch  *batch.Batch
 }
 
-// hasNullKey reports whether the i-th row last read by k can match nothing.
-func (k *keyer) hasNullKey(i int) bool {
+// matchesNothing reports whether the key of the i-th row last read by k has a NULL or
+// a NaN. Keys would find those equal, as GROUP BY does, but = does not.
+func (k *keyer) matchesNothing(i int) bool {
 	for _, key := range k.operands {
-		if key.IsNull(int(key.Rows[i])) {
+		if row := key.Rows[i]; key.IsNull(int(row)) || key.Type == batch.Float && math.IsNaN(key.Floats[row]) {
 			return true
 		}
 	}

@@ -146,7 +146,7 @@ func (j *streamJoin) probe(side int, rows []int32) error {
 	if err := k.read(&j.incoming, rows); err != nil {
 		return err
 	}
-	// No key with a NULL is ever kept, so none is found.
+	// No key that matches nothing is ever kept, so none is found.
 	other.keys.Find(k.operands, k.ids)
 	for i, row := range rows {
 		if k.ids[i] < 0 {
@@ -202,7 +202,7 @@ func (j *streamJoin) keep(side int, rows []int32) error {
 	outer := side == left && j.outer
 	kept := j.timely[:0]
 	for i, row := range rows {
-		if j.stampOf(side, row) > horizon && !k.hasNullKey(i) {
+		if j.stampOf(side, row) > horizon && !k.matchesNothing(i) {
 			kept = append(kept, row)
 		} else if outer && !j.found[row] {
 			j.lonely = append(j.lonely, row)

@@ -46,7 +46,7 @@ func (p *joinPane) reset() {
 func (j *windowJoin) push(side int, b *batch.Batch) error {
 	return j.routers[side].route(b, func(b *batch.Batch, span batch.Span, rows []int32) error {
 		p := j.panes.get(span)
-		// A left row with a NULL key stays, but will find no right row that has one.
+		// A left row whose key matches nothing stays, but will find no right row that has it.
 		if side == right || !j.outer {
 			var err error
 			if rows, err = j.withKeys(side, b, rows); err != nil {
@@ -61,15 +61,16 @@ func (j *windowJoin) push(side int, b *batch.Batch) error {
 	})
 }
 
-// withKeys returns the rows whose keys have no NULL.
+// withKeys returns the rows whose keys can match.
 func (j *windowJoin) withKeys(side int, b *batch.Batch, rows []int32) ([]int32, error) {
 	k := &j.keyers[side]
-	if err := k.read(b, rows); err != nil || !slices.ContainsFunc(k.operands, state.Operand.HasNulls) {
+	doubtful := func(key state.Operand) bool { return key.HasNulls() || key.Type == batch.Float }
+	if err := k.read(b, rows); err != nil || !slices.ContainsFunc(k.operands, doubtful) {
 		return rows, err
 	}
 	j.keyed = j.keyed[:0]
 	for i, row := range rows {
-		if !k.hasNullKey(i) {
+		if !k.matchesNothing(i) {
 			j.keyed = append(j.keyed, row)
 		}
 	}

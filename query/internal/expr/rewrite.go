@@ -64,6 +64,17 @@ func rewrite(name string, args []plan.Expr) (_ string, _ []plan.Expr, err error)
 			args = append(args, textLiteral("yyyy-MM-dd HH:mm:ss"))
 		}
 		args, err = through("to_timestamp", args, min(1, len(args)))
+	case "date":
+		if len(args) > 0 && args[0].Type == varchar {
+			// The cast refuses a constant that is no time.
+			_, err = Cast(args[0], timestamp, false)
+			return name, args, err
+		}
+	case "to_date":
+		if len(args) == 1 && args[0].Type != varchar {
+			args, err = through("to_timestamp", args, 1)
+			name = "date"
+		}
 	case "if", "iff":
 		if len(args) != 3 {
 			return "", nil, fmt.Errorf("IF takes a condition and two values, not %d arguments", len(args))
@@ -98,6 +109,8 @@ func withDefaults(name string, args []plan.Expr) []plan.Expr {
 	switch n := len(args); {
 	case n == 1 && (name == "round" || name == "truncate"), n == 2 && name == "regexp_extract":
 		return append(args, intLiteral(0))
+	case n == 1 && name == "to_date":
+		return append(args, textLiteral(""))
 	case n == 1 && name == "to_timestamp_ltz":
 		return append(args, intLiteral(3))
 	case n == 1 && (name == "trim" || name == "ltrim" || name == "rtrim"), n == 2 && (name == "lpad" || name == "rpad"):

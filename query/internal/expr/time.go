@@ -23,6 +23,8 @@ func timeFunctions() table {
 	return table{
 		"extract":        {def(bigint, buildExtract, varchar, timestamp).inZone(), def(bigint, buildExtractInterval, varchar, interval)},
 		"date_trunc":     {def(timestamp, buildTrunc, varchar, timestamp).inZone()},
+		"date":           {def(timestamp, buildDate, varchar).inZone()},
+		"to_date":        {def(timestamp, buildReadDate, varchar, varchar).inZone()},
 		"timestampadd":   {def(timestamp, buildAdd, varchar, bigint, timestamp).inZone()},
 		"timestampdiff":  {def(bigint, buildDiff, varchar, timestamp, timestamp).inZone()},
 		"date_format":    {def(varchar, formatting(javaLayout), timestamp, varchar).inZone()},
@@ -222,55 +224,4 @@ func buildDiff(c *call) (node, error) {
 		}
 		return months / unit.months, nil
 	})), err
-}
-
-// fromEpoch reads a number of seconds, of which digits decimal places are counted.
-func fromEpoch[N int64 | float64](_ *arena, n N, digits int64) (int64, error) {
-	if digits < 0 || digits > 9 {
-		return 0, fmt.Errorf("the precision of TO_TIMESTAMP_LTZ is 0 for seconds, 3 for milliseconds, 6 or 9, not %d", digits)
-	}
-	up, down := math.Pow10(int(max(6-digits, 0))), math.Pow10(int(max(digits-6, 0)))
-	if rough := float64(n) * up / down; math.Abs(rough) < 2*float64(batch.LastTimestamp) {
-		whole := n / N(down)
-		fraction := math.Round(float64(whole-N(int64(whole))) * up)
-		if t := int64(whole)*int64(up) + int64(fraction); validTime(t) {
-			return t, nil
-		}
-	}
-	return 0, fmt.Errorf("%w (from %v); for milliseconds, use TO_TIMESTAMP_LTZ(n, 3)", errTimeRange, n)
-}
-
-// readTime gives NULL for text that is not a time.
-func readTime(parser format.TimeParser) func(*arena, string) (int64, error) {
-	return func(_ *arena, s string) (int64, error) {
-		t, err := parser.Parse(s)
-		if err != nil {
-			return 0, errNull
-		}
-		return int64(t), nil
-	}
-}
-
-func readJSONTime(a *arena, value string) (int64, error) {
-	s, err := jsonText(a, value)
-	if err != nil {
-		return 0, err
-	}
-	t, err := parseJSONTime(s)
-	if err != nil {
-		return 0, errNull
-	}
-	return t, nil
-}
-
-func buildReadTime(c *call) (node, error) {
-	source, err := c.literal(1, "format")
-	if err != nil {
-		return nil, err
-	}
-	compiled, err := format.CompileTimePattern(source.Text)
-	if err != nil {
-		return nil, fmt.Errorf("cannot use the time format %s: %w", format.Quote(source.Text), err)
-	}
-	return over(c, 0, readTime(format.TimeParser{Pattern: compiled})), nil
 }

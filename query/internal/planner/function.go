@@ -19,9 +19,8 @@ import (
 
 // isBuiltIn reports whether SQL gives a name, in lower case, a meaning of its own.
 func isBuiltIn(name string) bool {
-	kind, bound, _ := strings.Cut(name, "_")
-	return expr.IsFunction(name) || exec.IsAggregate(name) || needsOver(name) || name == "margin" || name == "unnest" ||
-		isWindow(kind) && slices.Contains([]string{"", "start", "end", "rowtime", "proctime"}, bound)
+	_, _, ofWindow := windowFunction(name)
+	return expr.IsFunction(name) || exec.IsAggregate(name) || needsOver(name) || name == "margin" || name == "unnest" || ofWindow
 }
 
 // userFunction returns the function that CREATE FUNCTION, or else the program, has given a name, or nil.

@@ -2,7 +2,6 @@ package planner
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/plan"
@@ -40,7 +39,17 @@ func (s *selection) bind(e *sql.Expr, in clause) (value, error) {
 	if err != nil {
 		return value{}, s.place(e.At).wrap(err)
 	}
-	return value{Expr: cast, shape: e.Type}, nil
+	// Text names a day of the query's zone, which is lost once it is read as an instant.
+	switch fromText := operand.Type == batch.Text; {
+	case !e.Date:
+	case fromText && e.Try:
+		cast, err = s.call(e.At, "to_date", operand.Expr)
+	case fromText:
+		cast, err = s.call(e.At, "date", operand.Expr)
+	default:
+		cast, err = s.call(e.At, "date", cast)
+	}
+	return value{Expr: cast, shape: e.Type}, err
 }
 
 func (s *selection) bindAll(list []*sql.Expr, in clause) ([]plan.Expr, error) {
@@ -200,7 +209,7 @@ func typeOf(shape batch.Column) batch.Type {
 }
 
 func (s *selection) function(e *sql.Expr, in clause) (value, error) {
-	kind, bound, _ := strings.Cut(e.Func, "_")
+	kind, bound, ofWindow := windowFunction(e.Func)
 	switch {
 	case e.Over != nil:
 		return s.overCall(e, in)
@@ -210,7 +219,7 @@ func (s *selection) function(e *sql.Expr, in clause) (value, error) {
 		return s.userCall(e, in)
 	case needsOver(e.Func):
 		return value{}, s.errorf(e.At, "%s needs OVER (PARTITION BY ... ORDER BY ...)", upper(e))
-	case isWindow(kind):
+	case ofWindow:
 		return s.windowBound(e, kind, bound)
 	case e.Func == "proctime":
 		return value{}, s.errorf(e.At, "PROCTIME() is not supported: use _time, when the row arrived")

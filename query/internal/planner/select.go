@@ -2,6 +2,7 @@ package planner
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/plan"
@@ -53,10 +54,11 @@ func (b *binder) query(q *sql.Query, with *definitions) (table, error) {
 	}
 	defined := map[string]bool{}
 	for _, d := range q.With {
-		if defined[d.Name.Text] {
+		name := strings.ToLower(d.Name.Text)
+		if defined[name] {
 			return table{}, b.errorf(d.Name.At, "WITH defines %q twice", d.Name.Text)
 		}
-		defined[d.Name.Text], with = true, &definitions{Definition: d, outer: with}
+		defined[name], with = true, &definitions{Definition: d, outer: with}
 	}
 	var input table
 	var err error
@@ -279,7 +281,7 @@ func (s *selection) sort(q *sql.Query) error {
 	windows := s.relation.windows()
 	s.relation = r
 	switch {
-	case len(windows) > 0 && (r.live || q.Limit >= 0 || !sortsAcross(rank.Order, windows[0])):
+	case len(windows) > 0 && (r.live || q.Limit >= 0 || !sortsAcross(s.order, q.OrderBy[0].Descending, windows)):
 		r.bounds = &windows[0]
 		return s.follow(r.inputs[0], r.bounds.end, demand{}, p)
 	case r.live && q.Limit < 0:
@@ -298,8 +300,16 @@ func (r *relation) runningTotals() bool {
 }
 
 // sortsAcross reports whether an order names the window, but not so that windows
-// keep their own order. The user then wants one order for all rows.
-func sortsAcross(order []plan.SortKey, w bounds) bool {
-	i := slices.IndexFunc(order, func(key plan.SortKey) bool { return key.Column == w.start || key.Column == w.end })
-	return i > 0 || i == 0 && order[0].Descending
+// keep the order in which they close. The user then wants one order for all rows.
+func sortsAcross(order []plan.Expr, descending bool, windows []bounds) bool {
+	named := false
+	for _, w := range windows {
+		columns := []id{w.start, w.end}
+		ofWindow := func(key plan.Expr) bool { return readsAny(key, columns) && readsOnly(key, columns) }
+		if first := order[0]; ofWindow(first) && (first.IsColumn() || isWindowTime(first)) && !descending && w.regular() {
+			return false
+		}
+		named = named || slices.ContainsFunc(order, ofWindow)
+	}
+	return named
 }

@@ -29,6 +29,12 @@ func isWindow(function string) bool {
 	return function == string(plan.Tumble) || function == string(plan.Hop) || function == string(plan.Session)
 }
 
+// windowFunction splits a name such as tumble or tumble_start, and reports whether it is one.
+func windowFunction(name string) (kind, bound string, ok bool) {
+	kind, bound, _ = strings.Cut(name, "_")
+	return kind, bound, isWindow(kind) && slices.Contains([]string{"", "start", "end", "rowtime", "proctime"}, bound)
+}
+
 // lastInstant is window_time.
 func lastInstant(end id) plan.Expr {
 	return plan.Expr{Type: batch.Timestamp, Func: "-", Args: []plan.Expr{
@@ -94,10 +100,8 @@ func (s *selection) windowBound(e *sql.Expr, kind, bound string) (value, error) 
 		return value{Expr: s.ref(w.start)}, nil
 	case "end":
 		return value{Expr: s.ref(w.end)}, nil
-	case "rowtime", "proctime":
-		return value{Expr: lastInstant(w.end)}, nil
 	}
-	return value{}, s.errorf(e.At, "unknown function %q: use window_start, window_end or window_time", e.Func)
+	return value{Expr: lastInstant(w.end)}, nil
 }
 
 // window adds a window and its columns, and returns the arguments of the call.

@@ -184,7 +184,7 @@ const (
 	Star                      // Path: nothing, or a table
 	Literal                   // Type, Value
 	Call                      // Func, Args, Distinct, Filter, Over; operators are calls too
-	Cast                      // Args[0], Type, Try
+	Cast                      // Args[0], Type, Try, Date
 	Field                     // Args[0], Path[0]
 )
 
@@ -203,6 +203,8 @@ type Expr struct {
 	Distinct, Try bool
 	Filter        *Expr
 	Over          *Over
+	// Date says that a cast to TIMESTAMP gives the start of the day.
+	Date bool
 
 	height int
 }

@@ -194,7 +194,7 @@ func (p *parser) operand() *Expr {
 	case (quoteFollows || p.ahead(1).kind == numberToken || p.ahead(1).is("-") && p.ahead(2).kind == stringToken) && p.accept("INTERVAL"):
 		return p.interval(at)
 	case quoteFollows && p.acceptAny("TIMESTAMP", "TIMESTAMPTZ", "DATE"):
-		return p.measured(&Expr{Kind: Cast, At: at, Args: []*Expr{p.operand()}, Type: batch.Column{Type: batch.Timestamp}})
+		return p.measured(&Expr{Kind: Cast, At: at, Args: []*Expr{p.operand()}, Type: batch.Column{Type: batch.Timestamp}, Date: t.is("DATE")})
 	case quoteFollows && t.is("TIME"):
 		p.fail(at, "TIME values are not supported: use HOUR(time) and MINUTE(time) or, to shift day windows, the query's time_zone")
 		return literal(at, batch.Null, batch.Value{Null: true})

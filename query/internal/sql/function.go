@@ -78,9 +78,6 @@ func (p *parser) respell(e *Expr) *Expr {
 			condition = p.call(e.At, "and", e.Filter, condition)
 		}
 		e.Func, e.Args, e.Filter = "count", nil, condition
-	case e.Func == "to_date" && n > 0:
-		e.Func = "to_timestamp"
-		return p.call(e.At, "date_trunc", text(e.At, "day"), e)
 	}
 	return e
 }
@@ -155,9 +152,7 @@ func (p *parser) cast(at int, value *Expr, try bool) *Expr {
 	toDate := p.sees("DATE")
 	places, rounded := p.scale()
 	e := p.measured(&Expr{Kind: Cast, At: at, Args: []*Expr{value}, Type: p.dataType(), Try: try})
-	if toDate && e.Type.Type == batch.Timestamp {
-		return p.call(at, "date_trunc", text(at, "day"), e)
-	}
+	e.Date = toDate && e.Type.Type == batch.Timestamp
 	if rounded && e.Type.Type == batch.Float {
 		return p.call(at, "round", e, literal(at, batch.Int, batch.Value{Int: places}))
 	}

@@ -26,6 +26,8 @@ func tree(e *Expr) string {
 		return fmt.Sprint(e.Value.Float)
 	case e.Kind == Literal:
 		return fmt.Sprint(e.Value.Int)
+	case e.Date:
+		words = []string{"DATE"}
 	case e.Kind == Cast:
 		words = []string{e.Type.Type.String()}
 	case e.Kind == Call:
@@ -49,7 +51,7 @@ var groupings = map[string]string{
 	"-9223372036854775808 - -a::INT":              "(- -9223372036854775808 (neg (BIGINT a)))",
 	`t."a b".order[1].c`:                          "(c ([] t.a b.order 1))",
 	"CASE a WHEN 1, 2 THEN b WHEN 3 THEN c END":   "(case (in a 1 2) b (= a 3) c null)",
-	"CAST(a AS DATE) > DATE '2026-01-01'":         "(> (date_trunc 'day' (TIMESTAMP a)) (TIMESTAMP '2026-01-01'))",
+	"CAST(a AS DATE) > DATE '2026-01-01'":         "(> (DATE a) (DATE '2026-01-01'))",
 	"interval + INTERVAL '-1 min 2s' + timestamp": "(+ (+ interval -62000000) timestamp)",
 	"EXTRACT(HOUR FROM FLOOR(ts TO DAY))":         "(extract 'hour' (date_trunc 'day' ts))",
 	"TRIM(LEADING 'x' FROM LEFT(a, 2))":           "(ltrim (left a 2) 'x')",
@@ -58,7 +60,6 @@ var groupings = map[string]string{
 	"CAST(a AS DECIMAL(9, 2)) + a::NUMERIC":       "(+ (round (DOUBLE a) 2) (DOUBLE a))",
 	"MAX_BY(a, b) - ARG_MIN(a, b)":                "(- (last_value a b) (first_value a b))",
 	"LAST_VALUE(a IGNORE NULLS)":                  "(last_value a)",
-	"TO_DATE(a, 'ddMMyyyy')":                      "(date_trunc 'day' (to_timestamp a 'ddMMyyyy'))",
 }
 
 func TestExpressions(t *testing.T) {
