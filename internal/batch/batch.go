@@ -41,16 +41,6 @@ func (b *Batch) Row(i int) int {
 	return i
 }
 
-// Dense returns the selected values of a column, one after another: the column
-// itself if all rows are selected, and otherwise scratch.
-func (b *Batch) Dense(column int, scratch *Vector) *Vector {
-	if b.Selection == nil {
-		return b.Columns[column]
-	}
-	scratch.Gather(b.Columns[column], b.Selection)
-	return scratch
-}
-
 // New returns an empty batch with columns of the given types.
 func New(types []Type) *Batch {
 	b := &Batch{Columns: make([]*Vector, len(types)), Weight: 1}

@@ -1,5 +1,5 @@
 // Package format reads and writes values as text: times in the spellings that
-// people use, and results as JSON Lines, CSV or a table.
+// people use, and results as JSON Lines, CSV or a table. Package decode reads rows.
 //
 // Nothing here guesses in silence: text that can be read in two ways is an
 // error. Functions and a TimeParser are safe for concurrent use; a Writer

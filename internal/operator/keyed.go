@@ -1,35 +1,6 @@
 package operator
 
-import (
-	"math/bits"
-	"time"
-)
-
-// Add puts a group in the set.
-func (g *Groups) Add(group int) { g[group/64] |= 1 << (group % 64) }
-
-// Len returns the number of groups in the set.
-func (g Groups) Len() int { return bits.OnesCount64(g[0]) + bits.OnesCount64(g[1]) }
-
-// With returns the groups of both sets.
-func (g Groups) With(other Groups) Groups { return Groups{g[0] | other[0], g[1] | other[1]} }
-
-// Without returns the groups that are not in other.
-func (g Groups) Without(other Groups) Groups { return Groups{g[0] &^ other[0], g[1] &^ other[1]} }
-
-// Within reports whether other has all the groups.
-func (g Groups) Within(other Groups) bool { return g.Without(other) == Groups{} }
-
-// First returns the n lowest groups of the set.
-func (g Groups) First(n int) (first Groups) {
-	for group := 0; group < KeyGroups && n > 0; group++ {
-		if g.Has(group) {
-			first.Add(group)
-			n--
-		}
-	}
-	return first
-}
+import "time"
 
 // Instance is a keyed operator for some key groups. Its home drives it by
 // messages, so that it can run on any goroutine of any node.

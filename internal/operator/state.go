@@ -1,18 +1,5 @@
 package operator
 
-// KeyGroups is the number of groups that keys hash into. It and the hash are
-// part of the stored format.
-const KeyGroups = 128
-
-// Groups is a set of key groups.
-type Groups [KeyGroups / 64]uint64
-
-// AllGroups returns the set of all.
-func AllGroups() Groups { return Groups{^uint64(0), ^uint64(0)} }
-
-// Has reports whether a group is in the set.
-func (g Groups) Has(group int) bool { return g[group/64]>>(group%64)&1 == 1 }
-
 // State is all that the operators of one instance remember. It is called
 // between their calls, by the goroutine that makes those.
 type State interface {

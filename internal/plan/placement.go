@@ -21,7 +21,8 @@ type Placement struct {
 	MoveAfter batch.Duration `json:"move_after,omitempty"`
 }
 
-// Windowed reports whether all state at and below a node goes when windows close, or is a table to look rows up in.
+// Windowed reports whether all state at and below a node goes when windows close, or is a table to
+// look rows up in. It takes no account of users' operators.
 func (q *Query) Windowed(n *Node) bool {
 	switch {
 	case n.Aggregate != nil && n.Aggregate.Window == nil, n.Rank != nil && n.Rank.Window == nil, n.Over != nil && n.Over.Extent == nil:

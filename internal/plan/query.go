@@ -62,8 +62,8 @@ type Options struct {
 }
 
 // Fragment is the work that runs beside one table, at each site that has it. It
-// holds only Read, Sample, Filter, Project, Window, Unnest and a Partial
-// aggregate, so any number of instances can share a table's blocks.
+// holds only Read, Sample, Filter, Project, Window, Unnest, a Process with no state
+// and a Partial aggregate, so any number of instances can share a table's blocks.
 type Fragment struct {
 	Version int   `json:"version"`
 	Scan    Scan  `json:"scan"`

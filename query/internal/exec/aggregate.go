@@ -176,8 +176,7 @@ func (a *aggregate) complete(p operator.Progress) error {
 
 func (a *aggregate) sendStates(span batch.Span, g *groups) error {
 	b, keys := a.batch, len(a.keyer.types)
-	rows := max(1, min(emitRows, statesBatchBytes/(1+g.bytes()/g.keys.Len())))
-	for ids := range slices.Chunk(state.Sequence(g.keys.Len()), rows) {
+	for ids := range slices.Chunk(state.Sequence(g.keys.Len()), g.batchRows()) {
 		b.Rows, b.Span = len(ids), span
 		g.keys.Columns(ids, b.Columns)
 		b.Columns[keys].Fill(batch.Int, batch.Value{}, len(ids))

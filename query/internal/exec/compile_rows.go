@@ -17,14 +17,14 @@ func (c *compiler) expr(e plan.Expr, types []batch.Type) (expr.Evaluator, error)
 	if err := c.count(e); err != nil {
 		return nil, err
 	}
-	return expr.CompileLinked(e, types, c.linker())
+	return expr.Compile(e, types, c.linker())
 }
 
 func (c *compiler) condition(e plan.Expr, types []batch.Type) (*expr.Filter, error) {
 	if err := c.count(e); err != nil {
 		return nil, err
 	}
-	return expr.CompileLinkedFilter(e, types, c.linker())
+	return expr.CompileFilter(e, types, c.linker())
 }
 
 func (c *compiler) filter(e *plan.Expr, in stream) (stream, error) {
@@ -108,7 +108,7 @@ func (c *compiler) unnest(n *plan.Unnest, in stream) (s stream, err error) {
 	}
 	element, err := expr.Cast(plan.ColumnRef(0, batch.JSON), n.Element, false)
 	if err == nil {
-		u.convert, err = expr.Compile(element, raw)
+		u.convert, err = expr.Compile(element, raw, nil)
 	}
 	in.sampling = max(in.sampling, accum.Clustered)
 	return in.then(u, &u.link, types), err

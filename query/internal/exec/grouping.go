@@ -48,6 +48,11 @@ type groups struct {
 
 func (g *groups) bytes() int { return g.keys.Bytes() + g.states.Bytes() }
 
+// batchRows returns how many groups go in one batch of states. There is at least one.
+func (g *groups) batchRows() int {
+	return max(1, min(emitRows, statesBatchBytes/(1+g.bytes()/g.keys.Len())))
+}
+
 func (g *groups) reset() {
 	g.keys.Reset()
 	g.states.Reset()

@@ -6,7 +6,6 @@ import (
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/operator"
 	"github.com/weir-stream/weir/internal/plan"
-	"github.com/weir-stream/weir/query/internal/expr"
 	"github.com/weir-stream/weir/query/internal/udf"
 	"github.com/weir-stream/weir/query/internal/wasm"
 )
@@ -49,26 +48,4 @@ func (l *linker) Link(f *plan.Function) (_ udf.Callee, err error) {
 		}
 	}
 	return l.instances[key].Callee(f), nil
-}
-
-// ResolveUserAggregate is ResolveAggregate for a user's function.
-func ResolveUserAggregate(f *plan.Function, args []plan.Expr, distinct bool) (plan.AggregateCall, error) {
-	if distinct {
-		return plan.AggregateCall{}, fmt.Errorf("%s does not take DISTINCT: only COUNT, SUM and AVG do", f.Name)
-	}
-	if err := udf.Check(f); err != nil {
-		return plan.AggregateCall{}, err
-	}
-	e, err := expr.CallUser(f, args)
-	if err == nil {
-		err = expr.CheckUser(e, plan.AggregateFunction)
-	}
-	return plan.AggregateCall{Func: e.Func, Type: e.Type, Args: e.Args, User: f}, err
-}
-
-func resolveCall(call plan.AggregateCall) (plan.AggregateCall, error) {
-	if call.User != nil {
-		return ResolveUserAggregate(call.User, call.Args, call.Distinct)
-	}
-	return ResolveAggregate(call.Func, call.Args, call.Distinct)
 }

@@ -1,12 +1,15 @@
 package exec
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/query/internal/expr"
+	"github.com/weir-stream/weir/query/internal/udf"
 )
 
 // canonicalName returns the name that plans use for an aggregate, or "".
@@ -107,8 +110,8 @@ func resultType(function string, args []plan.Expr) (batch.Type, error) {
 			return batch.Interval, nil
 		}
 	case "approx_percentile":
-		if _, err := fraction(args[1]); err != nil {
-			return batch.Float, err
+		if !isFraction(args[1]) {
+			return batch.Float, errors.New("takes a constant from 0 to 1 as its second argument, such as 0.95")
 		}
 	}
 	return batch.Float, require(args, "a number", batch.Float, batch.Int)
@@ -132,16 +135,32 @@ func requireOrdered(arg plan.Expr) error {
 	return nil
 }
 
-// fraction reads the literal that says which percentile is wanted.
-func fraction(e plan.Expr) (float64, error) {
-	if e.Func == "" && e.Literal != nil && !e.Literal.Null && e.Type.Numeric() {
-		p := e.Literal.Float
-		if e.Type == batch.Int {
-			p = float64(e.Literal.Int)
-		}
-		if p >= 0 && p <= 1 {
-			return p, nil
-		}
+func isFraction(e plan.Expr) bool {
+	if e.Func != "" || e.Literal == nil || e.Literal.Null {
+		return false
 	}
-	return 0, fmt.Errorf("takes a constant from 0 to 1 as its second argument, such as 0.95")
+	v := e.Literal
+	return e.Type == batch.Int && v.Int >= 0 && v.Int <= 1 || e.Type == batch.Float && v.Float >= 0 && v.Float <= 1
+}
+
+// ResolveUserAggregate is ResolveAggregate for a user's function.
+func ResolveUserAggregate(f *plan.Function, args []plan.Expr, distinct bool) (plan.AggregateCall, error) {
+	if distinct {
+		return plan.AggregateCall{}, fmt.Errorf("%s does not take DISTINCT: only COUNT, SUM and AVG do", f.Name)
+	}
+	if err := udf.Check(f); err != nil {
+		return plan.AggregateCall{}, err
+	}
+	e, err := expr.CallUser(f, args)
+	if err == nil {
+		err = expr.CheckUser(e, plan.AggregateFunction)
+	}
+	return plan.AggregateCall{Func: e.Func, Type: e.Type, Args: e.Args, User: f}, err
+}
+
+func resolveCall(call plan.AggregateCall) (plan.AggregateCall, error) {
+	if call.User != nil {
+		return ResolveUserAggregate(call.User, call.Args, call.Distinct)
+	}
+	return ResolveAggregate(call.Func, call.Args, call.Distinct)
 }

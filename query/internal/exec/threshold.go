@@ -80,7 +80,7 @@ func (t *threshold) Advance(p operator.Progress) error {
 func (t *threshold) release(span batch.Span, g *groups) error {
 	keys, counts := len(t.keyer.types), t.states.Columns[len(t.shown.Columns):]
 	var passed []int32
-	for ids := range slices.Chunk(state.Sequence(g.keys.Len()), max(1, min(emitRows, statesBatchBytes/(1+g.bytes()/g.keys.Len())))) {
+	for ids := range slices.Chunk(state.Sequence(g.keys.Len()), g.batchRows()) {
 		if err := g.states.Save(ids, t.states.Columns[keys+1:]); err != nil {
 			return err
 		}

@@ -93,7 +93,7 @@ func fold(e plan.Expr) (plan.Expr, error) {
 	if !allLiterals(e.Args) {
 		return e, nil
 	}
-	evaluator, err := Compile(e, nil)
+	evaluator, err := Compile(e, nil, nil)
 	if err != nil {
 		return e, err
 	}

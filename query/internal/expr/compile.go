@@ -31,11 +31,9 @@ type Evaluator interface {
 	Eval(b *batch.Batch) (*batch.Vector, error)
 }
 
-// Compile checks e against the types of its input and prepares it to run.
-func Compile(e plan.Expr, input []batch.Type) (Evaluator, error) { return CompileLinked(e, input, nil) }
-
-// CompileLinked is Compile for an expression that may call users' functions.
-func CompileLinked(e plan.Expr, input []batch.Type, linker udf.Linker) (Evaluator, error) {
+// Compile checks e against the types of its input and prepares it to run. With a
+// nil linker, it may call no user's function.
+func Compile(e plan.Expr, input []batch.Type, linker udf.Linker) (Evaluator, error) {
 	c := compiler{input: input, arena: new(arena), linker: linker}
 	root, err := c.compile(e, 0)
 	if err != nil {

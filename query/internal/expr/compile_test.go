@@ -37,12 +37,12 @@ func col(t batch.Type) plan.Expr { return plan.ColumnRef(int(t), t) }
 func survive(t *testing.T, e plan.Expr) {
 	b := everyType()
 	Describe(e, nil)
-	if filter, err := CompileFilter(e, typesOf(b)); err == nil {
+	if filter, err := CompileFilter(e, typesOf(b), nil); err == nil {
 		if kept, err := filter.Select(b); err == nil && kept == nil {
 			t.Error("the selection is nil")
 		}
 	}
-	evaluator, err := Compile(e, typesOf(b))
+	evaluator, err := Compile(e, typesOf(b), nil)
 	if err != nil {
 		return
 	}
@@ -149,12 +149,12 @@ func TestCompileRefusesBadPlans(t *testing.T) {
 		"nests more than":    deep,
 		"more than 4096":     call(bigint, "coalesce", slices.Repeat([]plan.Expr{col(bigint)}, maxNodes)...),
 	} {
-		if _, err := Compile(e, typesOf(everyType())); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Compile(e, typesOf(everyType()), nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}
 	long := call(boolean, "in", append([]plan.Expr{col(bigint)}, slices.Repeat([]plan.Expr{intLiteral(1)}, 2*maxNodes)...)...)
-	if _, err := Compile(long, typesOf(everyType())); err != nil {
+	if _, err := Compile(long, typesOf(everyType()), nil); err != nil {
 		t.Errorf("a long IN list: %v", err)
 	}
 }
@@ -182,7 +182,7 @@ func TestDescribeAndFolding(t *testing.T) {
 }
 
 func TestTextOfOneBatchIsLimited(t *testing.T) {
-	evaluator, err := Compile(mustBuild(t, f("repeat", strings.Repeat("x", 1024), 1024)), nil)
+	evaluator, err := Compile(mustBuild(t, f("repeat", strings.Repeat("x", 1024), 1024)), nil, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -224,7 +224,7 @@ func workloads(t testing.TB) (*batch.Batch, map[string]plan.Expr) {
 func TestSteadyStateAllocatesNothing(t *testing.T) {
 	b, conditions := workloads(t)
 	for name, e := range conditions {
-		filter, err := CompileFilter(e, typesOf(b))
+		filter, err := CompileFilter(e, typesOf(b), nil)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -238,7 +238,7 @@ func BenchmarkFilter(b *testing.B) {
 	input, conditions := workloads(b)
 	for name, e := range conditions {
 		b.Run(name, func(b *testing.B) {
-			filter, err := CompileFilter(e, typesOf(input))
+			filter, err := CompileFilter(e, typesOf(input), nil)
 			for err == nil && b.Loop() {
 				_, err = filter.Select(input)
 			}

@@ -20,12 +20,7 @@ type Filter struct {
 type step func(in rows, kept []int32) (int, error)
 
 // CompileFilter checks a condition as Compile does, and prepares it to run.
-func CompileFilter(e plan.Expr, input []batch.Type) (*Filter, error) {
-	return CompileLinkedFilter(e, input, nil)
-}
-
-// CompileLinkedFilter is CompileFilter for a condition that may call users' functions.
-func CompileLinkedFilter(e plan.Expr, input []batch.Type, linker udf.Linker) (*Filter, error) {
+func CompileFilter(e plan.Expr, input []batch.Type, linker udf.Linker) (*Filter, error) {
 	if e.Type != boolean && e.Type != batch.Null {
 		return nil, fmt.Errorf("a condition must be BOOLEAN, not %s", e.Type)
 	}

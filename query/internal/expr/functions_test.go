@@ -111,7 +111,7 @@ func outcome(t *testing.T, x any, asColumns bool) string {
 	if err != nil {
 		return "error: " + err.Error()
 	}
-	evaluator, err := Compile(e, typesOf(b))
+	evaluator, err := Compile(e, typesOf(b), nil)
 	if err != nil {
 		t.Fatalf("%v was typed but does not compile: %v", x, err)
 	}

@@ -136,19 +136,3 @@ func cutHex(s string) (r rune, rest string) {
 	}
 	return utf8.RuneError, s
 }
-
-func appendQuoted(to []byte, s string) []byte {
-	const hex = "0123456789abcdef"
-	to = append(to, '"')
-	for i := range len(s) {
-		switch c := s[i]; {
-		case c == '"' || c == '\\':
-			to = append(to, '\\', c)
-		case c < ' ':
-			to = append(to, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
-		default:
-			to = append(to, c)
-		}
-	}
-	return append(to, '"')
-}

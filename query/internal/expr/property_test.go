@@ -190,7 +190,7 @@ func TestEvalAgreesWithRowByRow(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		for range 20 {
 			e := drawExpr(t, rapid.SampledFrom(sampleTypes).Draw(t, "type"), 4)
-			evaluator, err := Compile(e, sampleTypes)
+			evaluator, err := Compile(e, sampleTypes, nil)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -217,7 +217,7 @@ func TestFilterAgreesWithRowByRow(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		for range 20 {
 			e := drawExpr(t, boolean, rapid.IntRange(0, 3).Draw(t, "depth"))
-			filter, err := CompileFilter(e, sampleTypes)
+			filter, err := CompileFilter(e, sampleTypes, nil)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/format"
 )
 
 func textFunctions() table {
@@ -241,7 +242,7 @@ func split(a *arena, s, separator string) (string, error) {
 	text, comma := a.bytes, ""
 	text = append(text, '[')
 	for part := range strings.SplitSeq(s, separator) {
-		text, comma = appendQuoted(append(text, comma...), part), ","
+		text, comma = format.AppendJSONString(append(text, comma...), part), ","
 	}
 	return a.keep(append(text, ']'))
 }

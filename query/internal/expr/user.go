@@ -55,8 +55,12 @@ func Blame(f *plan.Function, err error) error {
 	return fmt.Errorf("function %s failed: %w", f.Name, err)
 }
 
-// Accept checks a column that a user's code has given, and gives it its type.
-func Accept(v *batch.Vector, t batch.Type, rows int) error {
+// Accept checks that a user's code has given one valid column, and gives that its type.
+func Accept(given []batch.Vector, t batch.Type, rows int) error {
+	if len(given) != 1 {
+		return udf.ErrMalformed
+	}
+	v := &given[0]
 	if v.Type.InTexts() != t.InTexts() || (v.Type == double) != (t == double) || v.Len() != rows || v.HasNulls() && len(v.Nulls) != rows {
 		return udf.ErrMalformed
 	}
@@ -124,7 +128,7 @@ func (u *userCall) run(out *batch.Vector, args []*batch.Vector) error {
 		}
 		given, err := u.callee.Call(udf.Apply, u.args)
 		if err == nil {
-			err = AcceptOne(given, out.Type, len(rows))
+			err = Accept(given, out.Type, len(rows))
 		}
 		if err == nil {
 			err = u.scatter(out, rows, &given[0])
@@ -134,14 +138,6 @@ func (u *userCall) run(out *batch.Vector, args []*batch.Vector) error {
 		}
 	}
 	return nil
-}
-
-// AcceptOne is Accept for a reply that should be one column.
-func AcceptOne(given []batch.Vector, t batch.Type, rows int) error {
-	if len(given) != 1 {
-		return udf.ErrMalformed
-	}
-	return Accept(&given[0], t, rows)
 }
 
 func (u *userCall) scatter(out *batch.Vector, rows []int32, from *batch.Vector) (err error) {

@@ -31,7 +31,7 @@ func (b *binder) absorb(r *relation, condition plan.Expr) bool {
 	case unionOp:
 		b.terms += len(r.inputs) * termCount(condition)
 		for i, input := range r.inputs {
-			r.inputs[i] = b.filter(input, renumber(condition, func(c id) id { return r.sources[i][slices.Index(r.made, c)] }))
+			r.inputs[i] = b.filter(input, r.inBranch(i, condition))
 		}
 		return true
 	case computeOp, windowOp, unnestOp, qualityOp, mapOp:

@@ -213,7 +213,7 @@ func (b *binder) uniteWindows(r *relation) {
 // unnest binds t CROSS JOIN UNNEST(array) AS name, or AS name(column, ...).
 func (b *binder) unnest(left table, join *sql.From) (table, error) {
 	f := join.Right
-	array, err := b.over(left).bind(f.Array, clause{name: "UNNEST"})
+	array, err := b.selectFrom(left).bind(f.Array, clause{name: "UNNEST"})
 	if err != nil {
 		return left, err
 	}
@@ -227,7 +227,7 @@ func (b *binder) unnest(left table, join *sql.From) (table, error) {
 	r := b.relate(unnestOp, b.place(f.At), left.relation)
 	r.unnest = plan.Unnest{Array: array.Expr, Element: typeOf(element.shape), KeepEmpty: join.Join == sql.LeftJoin}
 	element.Expr = b.ref(b.addColumn(r, r.unnest.Element))
-	s := b.over(table{relation: r, scope: slices.Clone(left.scope)})
+	s := b.selectFrom(table{relation: r, scope: slices.Clone(left.scope)})
 	if err := s.nameElement(element, f); err != nil {
 		return left, err
 	}

@@ -30,7 +30,7 @@ func (b *binder) joined(f *sql.From, with *definitions) (table, error) {
 	if f.Join == sql.RightJoin {
 		slices.Reverse(r.inputs)
 	}
-	s := b.over(table{relation: r, scope: slices.Concat(left.scope, right.scope)})
+	s := b.selectFrom(table{relation: r, scope: slices.Concat(left.scope, right.scope)})
 	on, err := s.condition(f.On, clause{name: "ON"})
 	if f.Using != nil {
 		on, err = s.using(f, len(left.scope))

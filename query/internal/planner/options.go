@@ -69,12 +69,9 @@ func readOptions(given []sql.Option, catalog plan.Catalog) (options, error) {
 		case "retention_size":
 			o.retention.Bytes, err = retentionSize(text)
 		default:
-			known := []string{
+			return o, unknownOption("query", option,
 				"weight", "min_sic", "shedding", "max_lag", "wait", "time_zone", "state_ttl", "checkpoint", "replicas", "retention", "retention_size", "parallelism",
-				"placement", "run_at", "energy_weight", "move_after",
-			}
-			nearest, _ := suggest.Nearest(option.Key, known)
-			return o, sql.Errorf(option.At, "unknown query option %q: the nearest is %q, of %s", option.Key, nearest, strings.Join(known, ", "))
+				"placement", "run_at", "energy_weight", "move_after")
 		}
 		if err != nil && text != strings.TrimSpace(option.Value) {
 			// The cause may quote the value, and the environment may hold secrets.
@@ -85,6 +82,11 @@ func readOptions(given []sql.Option, catalog plan.Catalog) (options, error) {
 		}
 	}
 	return o, nil
+}
+
+func unknownOption(of string, option sql.Option, known ...string) error {
+	nearest, _ := suggest.Nearest(option.Key, known)
+	return sql.Errorf(option.At, "unknown %s option %q: the nearest is %q, of %s", of, option.Key, nearest, strings.Join(known, ", "))
 }
 
 func replicas(text string) (int, error) {

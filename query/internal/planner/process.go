@@ -56,7 +56,7 @@ func (b *binder) processTable(f *sql.From, with *definitions) (table, error) {
 	if err != nil {
 		return input, err
 	}
-	c := &operatorCall{selection: b.over(input), syntax: f, place: b.place(f.At), base: base, input: input.scope}
+	c := &operatorCall{selection: b.selectFrom(input), syntax: f, place: b.place(f.At), base: base, input: input.scope}
 	last := stages[len(stages)-1]
 	if err := b.consume(c.relation, c.place, "an operator"); err != nil {
 		return input, err

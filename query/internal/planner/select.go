@@ -36,7 +36,8 @@ type selection struct {
 	qualityGiven bool
 }
 
-func (b *binder) over(t table) *selection {
+// selectFrom returns a selection in which expressions read t.
+func (b *binder) selectFrom(t table) *selection {
 	return &selection{binder: b, table: t, syntax: &sql.Select{}, mentions: map[id]sql.Name{}}
 }
 
@@ -70,7 +71,7 @@ func (b *binder) query(q *sql.Query, with *definitions) (table, error) {
 	if err != nil {
 		return table{}, err
 	}
-	s := b.over(input)
+	s := b.selectFrom(input)
 	if s.syntax = q.Select; q.Select == nil {
 		s.syntax = &sql.Select{At: q.At, Items: []sql.Item{{Expr: &sql.Expr{Kind: sql.Star, At: q.At}}}}
 	}

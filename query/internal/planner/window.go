@@ -52,7 +52,7 @@ func (b *binder) windowTable(f *sql.From, with *definitions) (table, error) {
 	if err != nil {
 		return input, err
 	}
-	s := b.over(input)
+	s := b.selectFrom(input)
 	partition, err := s.bindAll(f.Partition, clause{name: "PARTITION BY"})
 	if err != nil {
 		return input, err

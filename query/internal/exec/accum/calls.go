@@ -36,7 +36,7 @@ type Input struct {
 
 // CompileInput checks e against the types of the columns that it may read.
 func CompileInput(e plan.Expr, columns []batch.Type, linker udf.Linker) (Input, error) {
-	evaluator, err := expr.CompileLinked(e, columns, linker)
+	evaluator, err := expr.Compile(e, columns, linker)
 	if err != nil || e.IsColumn() {
 		return Input{column: e.Column}, err
 	}

@@ -72,16 +72,22 @@ func (d *distinct) save(ids []int32, columns []*batch.Vector) error {
 	d.encoded = d.encoded[:0]
 	for i, id := range ids {
 		start := len(d.encoded)
-		d.members(d.of[id], func(value scalar) {
-			if d.types[0].InTexts() {
-				d.encoded = wire.AppendText(d.encoded, value.text)
-			} else {
-				d.encoded = wire.AppendInt(d.encoded, value.number)
-			}
-		})
+		d.encoded = d.appendMembers(d.encoded, id, 0, d.count(id))
 		columns[0].Texts[i] = state.View(d.encoded[start:])
 	}
 	return nil
+}
+
+// appendMembers writes those numbered from up to end, one after another, as insertAll reads them.
+func (d *distinct) appendMembers(to []byte, id int32, from, end int) []byte {
+	for set, member := d.of[id], from; member < end; member++ {
+		if d.types[0].InTexts() {
+			to = wire.AppendText(to, set.TextOf(int32(member)))
+		} else {
+			to = wire.AppendInt(to, set.NumberOf(int32(member)))
+		}
+	}
+	return to
 }
 
 func (d *distinct) load(ids []int32, columns []*batch.Vector, rows []int32) error {

@@ -119,21 +119,13 @@ func (d *distinct) count(id int32) int {
 	return d.of[id].Len()
 }
 
-// export writes the members one after another.
 func (d *distinct) export(to []byte, id int32, slice Slice) []byte {
-	set, n := d.of[id], d.count(id)
+	n := d.count(id)
 	if slice == (Slice{}) {
 		d.exported = state.Extend(d.exported, len(d.of))
 		slice, d.exported[id] = Slice{int(d.exported[id]), n}, int32(n)
 	}
-	for member := slice.From; member < min(slice.To, n); member++ {
-		if d.types[0].InTexts() {
-			to = wire.AppendText(to, set.TextOf(int32(member)))
-		} else {
-			to = wire.AppendInt(to, set.NumberOf(int32(member)))
-		}
-	}
-	return to
+	return d.appendMembers(to, id, slice.From, min(slice.To, n))
 }
 
 func (d *distinct) adopt(r *wire.Reader, id int32) {

@@ -105,7 +105,7 @@ func (u *user) call(verb udf.Verb) *batch.Vector {
 	}
 	given, err := u.callee.Call(verb, u.request)
 	if err == nil && verb == udf.Finish {
-		err = expr.AcceptOne(given, u.Result, len(u.touched))
+		err = expr.Accept(given, u.Result, len(u.touched))
 	} else if err == nil {
 		err = checkStates(given, len(u.touched))
 	}
