@@ -19,7 +19,7 @@ const (
 	maxStatementBytes = 256 << 10
 	// MaxDepth bounds the nesting of expressions, subqueries, joins and types.
 	MaxDepth = 100
-	// maxNameLength is in characters, for tables, views and queries.
+	// maxNameLength is in characters, for tables, views, functions and queries.
 	maxNameLength = 64
 )
 
