@@ -21,7 +21,6 @@ import (
 	"github.com/weir-stream/weir/internal/format"
 	"github.com/weir-stream/weir/internal/size"
 	"github.com/weir-stream/weir/node"
-	"github.com/weir-stream/weir/shedding"
 )
 
 // maxScriptBytes is the most SQL that one file may hold.
@@ -76,6 +75,14 @@ func wantArguments(c *cli.Context, n int) error {
 	return nil
 }
 
+// ifSet returns a flag's value, or nil if it was left out.
+func ifSet[T any](c *cli.Context, name string, value func(string) T) *T {
+	if !c.IsSet(name) {
+		return nil
+	}
+	return new(value(name))
+}
+
 // clientFlags returns a command's own flags, and those for reaching a node.
 func clientFlags(own ...cli.Flag) []cli.Flag {
 	return slices.Concat(own, []cli.Flag{
@@ -99,13 +106,13 @@ func sqlFlag() cli.Flag {
 }
 
 func formatFlag() cli.Flag {
-	return &cli.StringFlag{Name: "format", Usage: "`table`, jsonl or csv", DefaultText: "a table on a terminal, and jsonl in a pipe"}
+	return &cli.StringFlag{Name: "format", Usage: "the `FORMAT` of the output: table, jsonl or csv", DefaultText: "a table on a terminal, and jsonl in a pipe"}
 }
 
 func formatFlags() []cli.Flag {
 	return []cli.Flag{
 		formatFlag(),
-		&cli.BoolFlag{Name: "no-formula-guard", Usage: "in CSV, leave text that a spreadsheet would run as it is", DisableDefaultText: true},
+		&cli.BoolFlag{Name: "no-formula-guard", Usage: "in CSV, put no ' before text that a spreadsheet would take for a formula", DisableDefaultText: true},
 	}
 }
 
@@ -121,17 +128,6 @@ func chosenFormat(c *cli.Context) (string, error) {
 	default:
 		return "jsonl", nil
 	}
-}
-
-func shedderFlag(defaultText string) cli.Flag {
-	return &cli.StringFlag{Name: "shedder", Usage: "the shedding `POLICY`: " + strings.Join(shedding.Policies(), ", "), DefaultText: defaultText, Action: checkShedder}
-}
-
-func checkShedder(_ *cli.Context, name string) error {
-	if _, err := shedding.NewPolicy(name); err != nil {
-		return usageError{err}
-	}
-	return nil
 }
 
 func limitFlags() []cli.Flag {

@@ -33,7 +33,7 @@ func backUp(c *cli.Context) error {
 	if err := wantArguments(c, 1); err != nil {
 		return err
 	}
-	var made node.Backup
+	var made node.BackupInfo
 	fetch := func(to *os.File) error {
 		from, err := connect(c).Backup(c.Context)
 		if err != nil {
@@ -62,7 +62,7 @@ func backUp(c *cli.Context) error {
 	return err
 }
 
-func describeBackup(b node.Backup) string {
+func describeBackup(b node.BackupInfo) string {
 	count := func(n int, one, many string) string {
 		if n == 1 {
 			return "1 " + one

@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -51,7 +52,11 @@ func explain(c *cli.Context) ([]client.Explanation, error) {
 		explanations, err = connect(c).Explain(c.Context, text)
 	}
 	if errors.Is(err, client.ErrNoNode) && !c.IsSet("api") {
-		return node.Explain(node.Job{Scripts: scripts, Stdin: os.Stdin})
+		answer, err := node.Explain(c.Context, node.Job{Scripts: scripts, Stdin: os.Stdin})
+		if err == nil {
+			err = json.Unmarshal(answer, &explanations)
+		}
+		return explanations, err
 	}
 	return explanations, inScript(script, err)
 }

@@ -3,6 +3,7 @@ package cmd
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -56,15 +57,11 @@ func queriesCommand() *cli.Command {
 				sites, cores = append(sites, source.Site), cores+source.CPU
 			}
 			slices.Sort(sites)
-			shown := q.SIC
-			if shown < 1 {
-				shown = min(shown, 0.99)
-			}
 			if q.Placement != nil && q.Placement.Site != q.Site {
 				q.State += " at " + q.Placement.Site
 			}
 			return [][]string{{
-				q.Name, q.State, fmt.Sprintf("%.2f", shown), fmt.Sprintf("%d ms", q.LagMS), fmt.Sprintf("%.3f", cores),
+				q.Name, q.State, fmt.Sprintf("%.2f", shownSIC(q.SIC)), fmt.Sprintf("%d ms", q.LagMS), fmt.Sprintf("%.3f", cores),
 				strings.Join(slices.Compact(sites), ", "), q.Reason,
 			}}
 		})
@@ -92,4 +89,12 @@ func tablesCommand() *cli.Command {
 			}
 			return [][]string{{t.Name, t.Site, strings.TrimSpace(input + " " + t.Connector), shared, strings.Join(columns, ", ")}}
 		})
+}
+
+// shownSIC keeps two decimals, and never rounds a loss up to 1.
+func shownSIC(share float64) float64 {
+	if share >= 1 {
+		return 1
+	}
+	return min(math.Round(100*share)/100, 0.99)
 }

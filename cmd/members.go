@@ -20,8 +20,8 @@ func inviteCommand() *cli.Command {
 		Flags: clientFlags(
 			&cli.BoolFlag{Name: "node", Usage: "invite a node into this site, where it can read and change everything", DisableDefaultText: true},
 			&cli.IntFlag{Name: "uses", Usage: "let `N` sites or nodes join with it", Value: 1},
-			&cli.StringFlag{Name: "expires", Usage: "how long it works, as a `DURATION` such as 10m or 7d", Value: "24h"},
-			&cli.StringFlag{Name: "replace", Usage: "let a new box take over the name of `SITE`, whose old key is then no longer a member"}),
+			&cli.StringFlag{Name: "expires", Usage: "how long it works, as a `TIME` such as 10m or 7d", Value: "24h"},
+			&cli.StringFlag{Name: "replace", Usage: "let a new site take over the name of `SITE`, whose old key is then no longer a member"}),
 		Action: invite,
 	}
 }

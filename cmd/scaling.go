@@ -2,11 +2,7 @@ package cmd
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"io"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -17,9 +13,6 @@ import (
 	"github.com/weir-stream/weir/internal/suggest"
 	"github.com/weir-stream/weir/node"
 )
-
-// joinVariable stands in for --join, which other users of the machine can see.
-const joinVariable = "WEIR_JOIN"
 
 // The first of each is the default.
 func providers() []string       { return []string{"none", "local", "exec", "kubernetes"} }
@@ -57,72 +50,24 @@ func scalingFlags() []cli.Flag {
 		text("provider-stop", "for exec, the shell `COMMAND` that stops the node $WEIR_WORKER, if it exists", ""),
 		&cli.DurationFlag{Name: "provider-timeout", Category: category, Usage: "the `TIME` that a new node may take to join, and a command to end", DefaultText: "5m"},
 		text("kubernetes-statefulset", "the `NAME` of the workers' StatefulSet, and of their Secret", "weir-worker"),
-		text("kubernetes-namespace", "their `NAMESPACE`", "the service account's"),
+		text("kubernetes-namespace", "the workers' `NAMESPACE`", "the service account's"),
 		text("kubernetes-api", "the API server's `URL`", "that of this pod's cluster"),
 		text("kubernetes-account", "a `DIR` with a service account's token, ca.crt and namespace", "this pod's"),
 		&cli.BoolFlag{Name: "until-stdin-closes", Hidden: true},
 	}
 }
 
-func chosenScaling(c *cli.Context) (s node.Scaling, err error) {
-	s = node.Scaling{
+func chosenScaling(c *cli.Context) (node.Scaling, error) {
+	s := node.Scaling{
 		Provider: c.String("provider"), Policy: c.String("scaling"), MinNodes: c.Int("min-nodes"), MaxNodes: c.Int("max-nodes"),
+		SpareNodes: ifSet(c, "spare-nodes", c.Int), KubernetesAccount: c.String("kubernetes-account"),
 		ProviderStart: c.String("provider-start"), ProviderStop: c.String("provider-stop"), ProviderTimeout: c.Duration("provider-timeout"),
 		KubernetesStatefulSet: c.String("kubernetes-statefulset"), KubernetesNamespace: c.String("kubernetes-namespace"), KubernetesAPI: c.String("kubernetes-api"),
-	}
-	if c.IsSet("spare-nodes") {
-		s.SpareNodes = new(c.Int("spare-nodes"))
 	}
 	if c.IsSet("provider-timeout") && s.ProviderTimeout < time.Second {
 		return s, usagef("--provider-timeout must be at least 1s")
 	}
-	if c.IsSet("kubernetes-account") {
-		s.KubernetesAccount, err = filepath.Abs(c.String("kubernetes-account"))
-	}
-	return s, err
-}
-
-// chosenToken takes the token out of the environment, where SQL options and commands could read it.
-func chosenToken(c *cli.Context) (string, error) {
-	const maxBytes = 4 << 10
-	token, given := os.LookupEnv(joinVariable)
-	source := "in " + joinVariable
-	if err := os.Unsetenv(joinVariable); err != nil {
-		return "", err
-	}
-	switch {
-	case c.IsSet("join") && c.IsSet("join-file"):
-		return "", usagef("give --join or --join-file, and not both")
-	case c.IsSet("join"):
-		token, given, source = c.String("join"), true, "after --join"
-	case c.IsSet("join-file"):
-		file, err := os.Open(c.String("join-file"))
-		var text []byte
-		if err == nil {
-			defer func() { _ = file.Close() }()
-			text, err = io.ReadAll(io.LimitReader(file, maxBytes))
-		}
-		if err != nil {
-			return "", fmt.Errorf("cannot read the token (%w): give --join-file a file that holds one", err)
-		}
-		token, given, source = string(text), true, "in "+c.String("join-file")
-	}
-	if token = strings.TrimSpace(token); given && token == "" {
-		return "", usagef("the token %s is empty: get one by running weir invite against a member's node", source)
-	}
-	return token, nil
-}
-
-// lifetime ends a local provider's worker with the node that holds its standard input.
-func lifetime(c *cli.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(c.Context)
-	if c.Bool("until-stdin-closes") {
-		go func() {
-			_, _ = io.Copy(io.Discard, os.Stdin) // An error ends it too.
-			cancel()
-		}()
-	}
-	return ctx, cancel
+	return s, nil
 }
 
 func scalingCommand() *cli.Command {

@@ -172,14 +172,6 @@ func (v *topView) queryLines(columns, first, last int) []string {
 	return append(lines[:1], lines[1+first:1+last]...)
 }
 
-// shownSIC keeps two decimals, and never rounds a loss up to 1.
-func shownSIC(share float64) float64 {
-	if share >= 1 {
-		return 1
-	}
-	return min(math.Round(100*share)/100, 0.99)
-}
-
 // bar draws a share, as wide as suits the screen. Only all of it fills the bar.
 func bar(share float64, columns int) string {
 	const narrowest, widest = 5, 20

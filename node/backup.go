@@ -12,10 +12,12 @@ import (
 	"github.com/weir-stream/weir/storage"
 )
 
-// Backup describes a backup of a site, which a node gives at GET /v1/backup.
-type Backup struct {
-	Site            string
-	Taken           time.Time
+// BackupInfo describes a backup of a site, which a node gives at GET /v1/backup.
+type BackupInfo struct {
+	// Site is the name of the site, as it was at the time Taken.
+	Site  string
+	Taken time.Time
+	// Tables and Queries count those that it holds, and Bytes is its size.
 	Tables, Queries int
 	Bytes           int64
 	// Files is the --files of the node that made it.
@@ -23,14 +25,14 @@ type Backup struct {
 }
 
 // InspectBackup reads a backup to its end, and fails unless it is whole.
-func InspectBackup(from io.Reader) (Backup, error) { return describe(backup.Inspect(from)) }
+func InspectBackup(from io.Reader) (BackupInfo, error) { return describe(backup.Inspect(from)) }
 
-// Restore makes a new or empty folder the data folder of the only node of a backup's
+// Restore makes data, a new or empty folder, the data folder of the only node of a backup's
 // site. If it fails, the folder is as it was. Once that node has started, other sites
 // deal with it and with none of the site's earlier nodes. With a keyFile, the folder is encrypted.
-func Restore(ctx context.Context, from io.Reader, data, keyFile string) (Backup, error) {
+func Restore(ctx context.Context, from io.Reader, data, keyFile string) (BackupInfo, error) {
 	if err := checkKeyFile(keyFile, data); err != nil {
-		return Backup{}, err
+		return BackupInfo{}, err
 	}
 	return describe(backup.Restore(ctx, from, data, keyFile, func(store *storage.Store, c backup.Contents) error {
 		var kept settings
@@ -43,13 +45,13 @@ func Restore(ctx context.Context, from io.Reader, data, keyFile string) (Backup,
 	}))
 }
 
-func describe(c backup.Contents, err error) (Backup, error) {
+func describe(c backup.Contents, err error) (BackupInfo, error) {
 	if err != nil {
-		return Backup{}, err
+		return BackupInfo{}, err
 	}
 	var kept settings
 	_ = json.Unmarshal(c.Settings, &kept) // Only a restore needs them.
-	return Backup{Site: c.Site, Taken: c.Taken, Tables: c.Tables, Queries: c.Queries, Bytes: c.Bytes, Files: kept.Files}, nil
+	return BackupInfo{Site: c.Site, Taken: c.Taken, Tables: c.Tables, Queries: c.Queries, Bytes: c.Bytes, Files: kept.Files}, nil
 }
 
 func (b backend) Backup(ctx context.Context, to io.Writer) error {

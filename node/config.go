@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"os"
 	"path/filepath"
@@ -20,18 +21,24 @@ import (
 )
 
 // Config describes a node. Each field is that of the `weir node` flag of the same
-// name. One left at zero keeps what the data folder's last start had, or else its default.
+// name. One left at zero keeps what the data folder's last start had, or else its
+// default. So a field is a pointer where zero is a value that one may want.
 type Config struct {
-	Site    string   `json:"site"`
-	Listen  string   `json:"listen,omitempty"`
-	API     string   `json:"api,omitempty"`
-	Files   string   `json:"files"`
+	// Site is the site's name, by default the machine's. A data folder keeps its first.
+	Site string `json:"site"`
+	// Listen is the HOST:PORT for other nodes, and API that for clients. Port 0 takes any that is free.
+	Listen string `json:"listen,omitempty"`
+	API    string `json:"api,omitempty"`
+	// Files is the folder in which file tables may read and write, by default the working directory.
+	Files string `json:"files"`
+	// Shedder is one of shedding.Policies, and Floor the share of an even split that every source keeps.
 	Shedder string   `json:"shedder,omitempty"`
 	Floor   *float64 `json:"floor,omitempty"`
-	// Advertise and Relay are pointers, so that a start can undo what the last one had.
+	// Advertise lists, with commas between, more HOST[:PORT] at which other sites can reach the node.
 	Advertise *string `json:"advertise,omitempty"`
-	Relay     *bool   `json:"relay,omitempty"`
-	// CPU is in cores, and Memory in bytes.
+	// Relay has the node carry the links of members that cannot reach each other.
+	Relay *bool `json:"relay,omitempty"`
+	// CPU is in cores, and Memory in bytes. They default to all of the machine's, and to three quarters.
 	CPU    float64 `json:"cpu,omitempty"`
 	Memory int64   `json:"memory,omitempty"`
 	// Backlog is the most bytes of output kept on disk for one other site that is cut off.
@@ -40,11 +47,13 @@ type Config struct {
 	Placement Placement `json:"placement,omitzero"`
 	Access    Access    `json:"access,omitzero"`
 
+	// Data is the data folder, by default weir-data. It does not remember the fields from here on.
 	Data string `json:"-"`
+	// Join is a token from `weir invite`. One that the node has used already is ignored.
 	Join string `json:"-"`
-	// ManagedBy is kept in the catalog, for all of the site's nodes. "none" ends it.
+	// ManagedBy is the one site that may deploy here. It is kept in the catalog, for all of the site's nodes. "none" ends it.
 	ManagedBy string `json:"-"`
-	// Log may be nil.
+	// Log may be nil, for no log.
 	Log *slog.Logger `json:"-"`
 	// Limit, if set, is told the CPU and memory that the node ends up with, so
 	// that a program that owns its process can size the Go runtime to them.
@@ -68,8 +77,8 @@ type settings struct {
 
 func (c Config) dataDir() string { return cmp.Or(c.Data, defaultData) }
 
-// ErrConfig matches the errors of Start for settings that are wrong in themselves or
-// together, whatever the state of the machine, its files and the network.
+// ErrConfig matches the errors of Start and Run for settings that are wrong in themselves
+// or together, whatever the state of the machine, its files and the network.
 var ErrConfig = errors.New("the node's settings are wrong")
 
 type configError struct{ error }
@@ -80,17 +89,34 @@ func misconfigured(format string, args ...any) error { return configError{fmt.Er
 
 // check refuses what is wrong before anything is created.
 func (c Config) check() error {
-	if err := cmp.Or(c.checkValues(), checkAddress(c.API, "--api", client.DefaultAddress), checkAddress(c.Listen, "--listen", "0.0.0.0:7421"),
+	if err := cmp.Or(checkBudget(c.CPU, c.Memory), c.checkLoad(), c.Placement.check(), c.checkMembership(),
+		checkAddress(c.API, "--api", client.DefaultAddress), checkAddress(c.Listen, "--listen", "0.0.0.0:7421"),
 		checkKeyFile(c.Access.EncryptionKeyFile, c.dataDir())); err != nil {
 		return configError{err}
 	}
 	return cmp.Or(checkFolder(c.Files, "--files"), checkFolder(remembered(c.Access.Secrets, ""), "--secrets"))
 }
 
-func (c Config) checkValues() error {
-	if err := c.Placement.check(); err != nil {
-		return err
+func checkBudget(cores float64, memory int64) error {
+	if !(cores >= 0) || math.IsInf(cores, 1) || memory < 0 {
+		return fmt.Errorf("a budget cannot be %g cores and %d bytes: give amounts above 0, or 0 for the default", cores, memory)
 	}
+	return nil
+}
+
+// checkLoad checks what the node does with more than it can take or send.
+func (c Config) checkLoad() error {
+	switch {
+	case c.Floor != nil && !(*c.Floor >= 0 && *c.Floor <= 1):
+		return errors.New("--floor must be from 0 to 1")
+	case c.Backlog != nil && *c.Backlog < 0:
+		return errors.New("--backlog must be at least 0")
+	}
+	_, err := shedding.NewPolicy(cmp.Or(c.Shedder, defaultShedder))
+	return err
+}
+
+func (c Config) checkMembership() error {
 	if c.Site != "" {
 		if err := federation.CheckSiteName(c.Site); err != nil {
 			return fmt.Errorf("--site: %w", err)
@@ -156,6 +182,7 @@ func inFull(path string) string {
 
 // withStored fills in what was left out from the last start.
 func (c Config) withStored(store *storage.Store) (Config, error) {
+	c.Scaling.KubernetesAccount = inFull(c.Scaling.KubernetesAccount)
 	data, found, err := store.Local(settingsKey)
 	if err != nil || !found {
 		c.Access = c.Access.or(Access{})

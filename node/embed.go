@@ -10,13 +10,31 @@ import (
 	"strconv"
 )
 
+var errClosed = errors.New("the node has been closed")
+
+// causeOf replaces what the client says of a call that was cut off, which is about addresses and flags.
+func (n *Node) causeOf(ctx context.Context, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case n.closed.Load():
+		return errClosed
+	}
+	return err
+}
+
 // Deploy applies statements at the node's site, all or none, as `weir deploy` does.
 func (n *Node) Deploy(ctx context.Context, sql string) error {
+	if n.closed.Load() {
+		return errClosed
+	}
 	scripts, err := withModules(ctx, n.site, []Script{{Text: sql}})
 	if err == nil {
 		_, err = n.client.Deploy(ctx, scripts[0].Text)
 	}
-	return err
+	return n.causeOf(ctx, err)
 }
 
 // Post sends rows, in the table's format, to an http table of the node's site. When
@@ -24,13 +42,13 @@ func (n *Node) Deploy(ctx context.Context, sql string) error {
 // empty, it is safe to send the same rows again after any error.
 func (n *Node) Post(ctx context.Context, table, key string, rows []byte) error {
 	_, err := n.client.Post(ctx, table, key, rows)
-	return err
+	return n.causeOf(ctx, err)
 }
 
 // Results gives the results of a query of the node's site, from a _seq on, or from
 // the oldest that is kept if that is 0. Each is the JSON object that `weir tail`
 // prints, decoded into a Row by encoding/json. They end when the query finishes, or
-// with an error if it fails or is dropped, or if ctx or the node ends.
+// with an error if it fails or is dropped, if a row does not fit a Row, or if ctx or the node ends.
 func Results[Row any](ctx context.Context, n *Node, query string, from int64) iter.Seq2[Row, error] {
 	return func(yield func(Row, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
@@ -38,7 +56,7 @@ func Results[Row any](ctx context.Context, n *Node, query string, from int64) it
 		done := make(chan struct{})
 		go func() {
 			defer close(done)
-			w.CloseWithError(n.client.Tail(ctx, query, url.Values{"from": {strconv.FormatInt(from, 10)}}, w))
+			w.CloseWithError(n.causeOf(ctx, n.client.Tail(ctx, query, url.Values{"from": {strconv.FormatInt(from, 10)}}, w)))
 		}()
 		defer func() {
 			cancel()

@@ -1,6 +1,11 @@
 package node_test
 
 import (
+	"context"
+	"errors"
+	"math"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -54,5 +59,36 @@ func TestAProgramEmbedsANode(t *testing.T) {
 	}
 	if len(want) > 0 || failure == nil || !strings.Contains(failure.Error(), "divide by zero") {
 		t.Errorf("%v did not come, and the results ended with %v", want, failure)
+	}
+
+	late, cancel := context.WithTimeout(ctx, 0)
+	defer cancel()
+	if err := n.Post(late, "payments", "", nil); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("after its deadline, a post gives %v", err)
+	}
+	testenv.Must(t, n.Close())
+	if err := n.Post(ctx, "payments", "", nil); err == nil || !strings.Contains(err.Error(), "closed") {
+		t.Errorf("a closed node gives %v", err)
+	}
+}
+
+func TestWrongSettingsAreRefusedBeforeAnythingIsMade(t *testing.T) {
+	for _, config := range []node.Config{
+		{CPU: -1}, {CPU: math.NaN()}, {Memory: -1}, {Floor: new(2.0)}, {Backlog: new(int64(-1))}, {Shedder: "fare"},
+		{Placement: node.Placement{Tier: "fog"}}, {Placement: node.Placement{Watts: new(-1.0)}},
+	} {
+		config.Data, config.Listen, config.API = filepath.Join(t.TempDir(), "data"), "127.0.0.1:0", "127.0.0.1:0"
+		_, err := node.Start(t.Context(), config)
+		if _, missing := os.Stat(config.Data); !errors.Is(err, node.ErrConfig) || missing == nil {
+			t.Errorf("%+v gives %v", config, err)
+		}
+	}
+}
+
+func TestAJobNeedsOnlyScripts(t *testing.T) {
+	job := node.Job{Scripts: []node.Script{{Text: "CREATE TABLE t (n BIGINT) WITH (connector = 'generator', rows = 3); CREATE QUERY q AS SELECT n FROM t"}}}
+	testenv.Must(t, node.Run(t.Context(), job))
+	if plans, err := node.Explain(t.Context(), job); err != nil || !strings.HasPrefix(string(plans), `[{"name":"q",`) {
+		t.Errorf("it is explained as %s (%v)", plans, err)
 	}
 }

@@ -2,12 +2,12 @@ package node
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"time"
 
 	"github.com/weir-stream/weir/federation"
 	"github.com/weir-stream/weir/internal/client"
+	"github.com/weir-stream/weir/node/internal/api"
 )
 
 func (b backend) Invite(ctx context.Context, wanted client.Invitation) (string, error) {
@@ -31,7 +31,7 @@ func (b backend) Decide(ctx context.Context, site string, d client.Decision) err
 	case client.Decision{Action: "remove", Invited: client.RemoveInvited}:
 		return b.federation.Remove(ctx, site, federation.RemoveInvitees)
 	}
-	return fmt.Errorf(`"action" must be approve, block, unblock or remove, and only remove takes "invited", which is %s or %s`, client.KeepInvited, client.RemoveInvited)
+	return api.ErrBadDecision
 }
 
 func (b backend) Leave(ctx context.Context) (client.Departure, error) {

@@ -1,9 +1,10 @@
 // Package node is the running process: a site's storage, federation, engine and
 // API, wired together.
 //
-// Start returns a node that has joined its federation and takes deployments. Run
-// needs none of that, and opens no store and no socket. A CPU budget holds for
-// the whole process, so nodes that are to shed apart need a process each.
+// Start returns a node that has joined its federation and takes deployments. A
+// program uses it through Deploy, Post and Results, and its HTTP API for the rest.
+// Run needs none of that, and opens no store and no socket. A CPU budget holds
+// for the whole process, so nodes that are to shed apart need a process each.
 package node
 
 import (
@@ -12,6 +13,8 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -26,7 +29,7 @@ import (
 	"github.com/weir-stream/weir/storage"
 )
 
-// Node is a running node.
+// Node is a running node. It is safe for concurrent use.
 type Node struct {
 	config     Config
 	host       *federation.Host
@@ -39,6 +42,8 @@ type Node struct {
 	giveUp    context.CancelCauseFunc
 	// closers undo the start, last first.
 	closers []func() error
+	closing sync.Mutex
+	closed  atomic.Bool
 }
 
 // Start starts a node. In a site of several, it waits until a majority of the
@@ -240,7 +245,11 @@ func (n *Node) WhileMember(ctx context.Context) (context.Context, context.Cancel
 }
 
 // Close stops the node and waits for it. Its queries go on at another node, or at the next start.
+// Closing it again does nothing.
 func (n *Node) Close() error {
+	n.closed.Store(true)
+	n.closing.Lock()
+	defer n.closing.Unlock()
 	var errs []error
 	for _, closer := range slices.Backward(n.closers) {
 		errs = append(errs, closer())

@@ -12,7 +12,7 @@ const (
 	cloudTier = "cloud"
 )
 
-// Placement describes a node to those who choose where their queries run.
+// Placement describes a node to those who choose where their queries run. Its fields follow the rules of Config's.
 type Placement struct {
 	// Tier is "edge", the default, or "cloud".
 	Tier string `json:"tier,omitempty"`

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"io"
 	"log/slog"
 	"os"
@@ -11,7 +12,6 @@ import (
 	"time"
 
 	"github.com/weir-stream/weir/internal/batch"
-	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/format"
 	"github.com/weir-stream/weir/internal/machine"
 	"github.com/weir-stream/weir/internal/plan"
@@ -28,6 +28,7 @@ type Script struct{ Name, Text string }
 
 // Job is statements to run once, in this process alone.
 type Job struct {
+	// Scripts are applied in order, and each can use what the earlier ones create.
 	Scripts []Script
 	// CPU, Memory and Limit are as in Config.
 	CPU    float64
@@ -35,9 +36,9 @@ type Job struct {
 	Limit  func(cores float64, memory int64)
 	// Format is table, jsonl or csv. The default is jsonl.
 	Format string
-	// NoFormulaGuard leaves text that a spreadsheet would run as it is in CSV.
+	// NoFormulaGuard puts no apostrophe before CSV text that a spreadsheet would take for a formula.
 	NoFormulaGuard bool
-	// Stdin may be nil. Results go to Stdout.
+	// Stdin feeds a stdin table, and Stdout takes the results that go to no sink. Either may be nil.
 	Stdin  io.Reader
 	Stdout io.Writer
 	// Warn and Progress may be nil, and may be called from any goroutine. Progress
@@ -47,13 +48,17 @@ type Job struct {
 }
 
 // Run runs a job until its input or ctx ends. The end of ctx is an error only
-// if it cuts finite input short. Faults in SQL are *query.Error.
+// if it cuts finite input short. Faults in SQL are *query.Error, and the
+// failures of several queries are joined. Paths start at the working directory.
 func Run(ctx context.Context, job Job) error {
 	style, err := format.ParseStyle(cmp.Or(job.Format, "jsonl"))
 	if err != nil {
-		return err
+		return configError{err}
 	}
 	stdout := &lineMerger{to: job.Stdout}
+	if job.Stdout == nil {
+		stdout.to = io.Discard
+	}
 	s, err := job.newSite(stdout.input())
 	if err != nil {
 		return err
@@ -78,21 +83,28 @@ func Run(ctx context.Context, job Job) error {
 	return s.Run(ctx, scripts, console)
 }
 
-// Explain describes how Run would run a job's queries.
-func Explain(job Job) ([]client.Explanation, error) {
+// Explain describes how Run would run a job's queries, as the JSON that `weir explain --json` prints.
+func Explain(ctx context.Context, job Job) (json.RawMessage, error) {
 	s, err := job.newSite(io.Discard)
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
-	scripts, err := withModules(context.Background(), s, job.Scripts)
+	scripts, err := withModules(ctx, s, job.Scripts)
 	if err != nil {
 		return nil, err
 	}
-	return s.Explain(scripts)
+	explanations, err := s.Explain(scripts)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(explanations)
 }
 
 func (job Job) newSite(stdout io.Writer) (*site.Site, error) {
+	if err := checkBudget(job.CPU, job.Memory); err != nil {
+		return nil, configError{err}
+	}
 	cores, memory := cmp.Or(job.CPU, machine.Cores()), cmp.Or(job.Memory, defaultMemory())
 	if job.Limit != nil {
 		job.Limit(cores, memory)

@@ -20,19 +20,24 @@ import (
 
 // Scaling says how a node gets more nodes for its site. Its fields follow the rules of Config's.
 type Scaling struct {
-	// Provider is local, exec, kubernetes or none. The local one runs this
-	// process's own program, which must therefore take weir's command line.
+	// Provider is local, exec, kubernetes or none, the default. The local one runs
+	// this process's own program, which must therefore take weir's command line.
 	Provider string `json:"provider,omitempty"`
-	// Policy is that of --scaling.
-	Policy     string `json:"policy,omitempty"`
-	MinNodes   int    `json:"min_nodes,omitempty"`
-	MaxNodes   int    `json:"max_nodes,omitempty"`
-	SpareNodes *int   `json:"spare_nodes,omitempty"`
+	// Policy is that of --scaling: ds2, the default, proactive, threshold or off.
+	Policy string `json:"policy,omitempty"`
+	// MinNodes are kept at work, and SpareNodes resting beside them. MaxNodes, which a provider needs, counts all.
+	MinNodes   int  `json:"min_nodes,omitempty"`
+	MaxNodes   int  `json:"max_nodes,omitempty"`
+	SpareNodes *int `json:"spare_nodes,omitempty"`
 
+	// ProviderStart and ProviderStop are the exec provider's shell commands. ProviderTimeout
+	// is how long a worker may take to join and a command to end, by default five minutes.
 	ProviderStart   string        `json:"provider_start,omitempty"`
 	ProviderStop    string        `json:"provider_stop,omitempty"`
 	ProviderTimeout time.Duration `json:"provider_timeout,omitempty"`
 
+	// KubernetesStatefulSet names the workers' StatefulSet and Secret, by default weir-worker. The namespace,
+	// the API server's URL and the folder of a service account default to those of the node's own pod.
 	KubernetesStatefulSet string `json:"kubernetes_statefulset,omitempty"`
 	KubernetesNamespace   string `json:"kubernetes_namespace,omitempty"`
 	KubernetesAPI         string `json:"kubernetes_api,omitempty"`
@@ -79,6 +84,8 @@ func (c Config) newScaling() (*fleet.Scaling, error) {
 		return nil, misconfigured("a provider needs a limit: give --max-nodes, from 1 to %d, as the most nodes that the whole site may have", mostNodesInSite)
 	case s.MinNodes < 1 || *s.SpareNodes < 0 || *s.SpareNodes > s.MaxNodes-s.MinNodes:
 		return nil, misconfigured("--min-nodes %d and --spare-nodes %d do not fit in --max-nodes %d: lower them, or raise it", s.MinNodes, *s.SpareNodes, s.MaxNodes)
+	case s.ProviderTimeout < 0:
+		return nil, misconfigured("--provider-timeout cannot be negative")
 	}
 	source, err := c.newProvider(s)
 	if errors.Is(err, provider.ErrKubernetesURL) {
@@ -94,7 +101,7 @@ func (c Config) newScaling() (*fleet.Scaling, error) {
 		return scaling.NewPolicy(s.Policy, limits)
 	}
 	if _, err := newPolicy(); err != nil {
-		return nil, err
+		return nil, configError{err}
 	}
 	return &fleet.Scaling{
 		Provider: source, Policy: s.Policy, MinNodes: s.MinNodes, MaxNodes: s.MaxNodes, SpareNodes: *s.SpareNodes, Timeout: s.ProviderTimeout,

@@ -19,6 +19,7 @@ type Backend interface {
 	host
 	library
 	manager
+	membership
 	Self() client.Self
 	SetShedder(name string) error
 	// Sites includes this site, with all its nodes.
@@ -45,7 +46,6 @@ type Backend interface {
 
 	// Siblings returns the site's other nodes that are up.
 	Siblings() []string
-	Membership
 	RemoveNode(ctx context.Context, id string, force bool) error
 	// Backup has written nothing if it fails with ErrNoSiteKey.
 	Backup(ctx context.Context, to io.Writer) error

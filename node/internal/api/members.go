@@ -2,13 +2,19 @@ package api
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/http"
 
 	"github.com/weir-stream/weir/internal/client"
 )
 
-// Membership is the part of a Backend that changes whom its site deals with.
-type Membership interface {
+// ErrBadDecision is the Backend's error for a decision that means nothing.
+var ErrBadDecision = fmt.Errorf(`"action" must be approve, block, unblock or remove, and only remove takes "invited", which is %s or %s`,
+	client.KeepInvited, client.RemoveInvited)
+
+// membership is the part of a Backend that changes whom its site deals with.
+type membership interface {
 	Invite(ctx context.Context, wanted client.Invitation) (token string, err error)
 	Decide(ctx context.Context, site string, d client.Decision) error
 	Leave(ctx context.Context) (client.Departure, error)
@@ -30,6 +36,9 @@ func (s *Server) decide(r *http.Request) (client.Decision, error) {
 	decision, err := readJSON[client.Decision](r)
 	if err == nil {
 		err = s.backend.Decide(r.Context(), r.PathValue("name"), decision)
+	}
+	if errors.Is(err, ErrBadDecision) {
+		err = badRequest(err)
 	}
 	return decision, err
 }

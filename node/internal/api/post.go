@@ -58,7 +58,7 @@ func (b *postBody) read(r *http.Request) (err error) {
 	case err == nil, is[statusError](err):
 		return err
 	case is[*http.MaxBytesError](err):
-		return statusError{http.StatusRequestEntityTooLarge, errTooLarge}
+		return errTooLarge
 	default:
 		return badRequest(fmt.Errorf("cannot read the request (%w): check that it is whole, and that its Content-Encoding is right", err))
 	}

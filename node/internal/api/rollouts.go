@@ -16,12 +16,6 @@ type manager interface {
 	CancelRollout(ctx context.Context, id string) (client.Rollout, error)
 }
 
-func (s *Server) routeRollouts(mux *http.ServeMux) {
-	mux.Handle("GET /v1/rollouts", s.synced(answer(func(*http.Request) ([]client.Rollout, error) { return s.backend.Rollouts() })))
-	mux.Handle("POST /v1/rollouts", answer(s.rollOut))
-	mux.Handle("DELETE /v1/rollouts/{id}", answer(s.cancelRollout))
-}
-
 func (s *Server) rollOut(r *http.Request) (client.Rollout, error) {
 	sql, err := readText(r)
 	if err != nil {

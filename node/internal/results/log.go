@@ -121,6 +121,13 @@ func (l *Log) Flush() error {
 	return l.sinkError()
 }
 
+// Retract drops the rows that are written but not staged, since the query that wrote them goes back to its last commit.
+func (l *Log) Retract() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.pending, l.written = nil, l.staged.seq
+}
+
 // Stage moves the pending rows into a commit. Once that is done, the caller
 // calls publish, which never waits, in the order of the commits.
 func (l *Log) Stage(into *shard.Batch) (publish func()) {

@@ -37,6 +37,13 @@ type Reader struct {
 	rows  []int32
 }
 
+// Recent returns the number of the first of the last count rows that are kept.
+func (l *Log) Recent(count int64) int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return max(l.head.seq-count, l.floor.seq) + 1
+}
+
 // NewReader starts at the row numbered from, at the oldest kept if that is 0, or
 // at Head. The head of a log that has ended is its oldest row.
 func (l *Log) NewReader(from int64) *Reader {
