@@ -41,6 +41,23 @@ func (b *Block) Arrival(i int) batch.Time {
 	return b.runs[sort.Search(len(b.runs)-1, func(r int) bool { return b.runs[r].end > i })].arrived
 }
 
+// The limits on a stretched block.
+const (
+	mostStretch = 32
+	mostParts   = 64
+)
+
+// longest returns how many rows a paced reader may frame into the block.
+func (b *Block) longest(usual int) int {
+	return b.limit(usual * min(max(b.Stretch, 1), mostStretch))
+}
+
+// part is a run of a stretched block's rows, in a chunk that stays as it is meanwhile.
+type part struct {
+	chunk       *decode.Chunk
+	first, rows int
+}
+
 // run is the rows of a block, up to end, that arrived together.
 type run struct {
 	end     int
@@ -67,14 +84,6 @@ func (t timing) of(row int) batch.Time {
 		return t.arrived
 	}
 	return t.arrived + batch.Time((t.earlier+int64(row))*int64(batch.Second)/t.rate)
-}
-
-func convertFaults(into []Fault, faults []decode.Fault) []Fault {
-	into = into[:0]
-	for _, fault := range faults {
-		into = append(into, Fault(fault))
-	}
-	return into
 }
 
 // sequence numbers the blocks of a reader that is not paced.

@@ -51,7 +51,7 @@ func TestTablesCannotReachWhatIsTheNodes(t *testing.T) {
 		}
 	}
 	for _, path := range []string{"new.csv", "data/new.csv", "deep/new/r.csv", "other/new/r.csv", "file.csv", "twin"} {
-		if _, _, err := env.create(path, false); !errors.Is(err, errPrivate) {
+		if _, err := env.create(path); !errors.Is(err, errPrivate) {
 			t.Errorf("creating %s gave %v", path, err)
 		}
 	}
@@ -73,7 +73,7 @@ func TestPatternsPassOverWhatIsTheNodes(t *testing.T) {
 	if paths, err := env.find("[d-fors]*/*"); !slices.Equal(paths, []string{"fine/r.csv", "rows/r.csv"}) {
 		t.Errorf("got %v and %v", paths, err)
 	}
-	file, _, err := env.create("fine/a/b/out.csv", false)
+	file, err := env.create("fine/a/b/out.csv")
 	testenv.Must(t, err)
 	testenv.Must(t, file.Close())
 	_, err = os.Stat(filepath.Join(env.Dir, "rows/a/b/out.csv"))

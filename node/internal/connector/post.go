@@ -14,9 +14,9 @@ import (
 
 // The limits on requests.
 const (
-	// MaxBodyBytes is the size of the largest body.
-	MaxBodyBytes = 32 << 20
-	mostKeyBytes = 255
+	// mostBodyBytes is above the API's limit, and holds for any caller.
+	mostBodyBytes = 32 << 20
+	mostKeyBytes  = 255
 	// mostUnderWay limits the weight of the requests that one table is committing.
 	// Each weighs requestBytes besides its rows.
 	mostUnderWay = 128 << 20
@@ -79,8 +79,8 @@ type commit struct {
 // durable. t is the table's present definition.
 func (in *Input) Post(ctx context.Context, t *Table, request Request) (Receipt, error) {
 	switch {
-	case len(request.Body) > MaxBodyBytes:
-		return Receipt{}, refuse(ErrTooLarge, "the request is larger than the limit of %d MB; send its rows in several", MaxBodyBytes>>20)
+	case len(request.Body) > mostBodyBytes:
+		return Receipt{}, refuse(ErrTooLarge, "the request is larger than the limit of %d MB; send its rows in several", mostBodyBytes>>20)
 	case len(request.Key) > mostKeyBytes:
 		return Receipt{}, refuse(ErrBadRequest, "the Idempotency-Key is longer than the limit of %d bytes", mostKeyBytes)
 	}

@@ -154,7 +154,7 @@ func TestBodies(t *testing.T) {
 		{"on_error fail format csv", "", "k,v\na,1\nb", "request:3: the row should have 2", ErrBadRequest},
 		{"", "", "PK\x03\x04", "ZIP", ErrBadRequest},
 		{"", "", "{}\n" + strings.Repeat("x", decode.MaxRowBytes+5), "request:2: the row is too long", ErrTooLarge},
-		{"", "", strings.Repeat("\n", MaxBodyBytes+1), "32 MB", ErrTooLarge},
+		{"", "", strings.Repeat("\n", mostBodyBytes+1), "32 MB", ErrTooLarge},
 		{"retention_size 1KB", "", strings.Repeat("{}\n", 400), "retention_size", ErrTooLarge},
 	} {
 		s := newServer(t, strings.Fields(c.options)...)

@@ -122,3 +122,17 @@ func (in *Input) trimTo(tail, head, held boundary, needed int64, limits retentio
 	_, fits, err := in.search(free, held, func(b boundary) bool { return head.bytes-b.bytes > limits.bytes })
 	return fits, err
 }
+
+// HoldsMoreThan reports whether the log has more than so many bytes from a row on.
+func (in *Input) HoldsMoreThan(bytes, row int64) bool {
+	in.keeping.Lock()
+	defer in.keeping.Unlock()
+	in.mutex.Lock()
+	tail, head, row := in.tail, in.head, in.trimming.inLog(row)
+	in.mutex.Unlock()
+	if head.bytes-tail.bytes <= bytes {
+		return false
+	}
+	from, err := in.atOrBefore(tail, head, row)
+	return err == nil && head.bytes-from.bytes > bytes
+}

@@ -33,17 +33,3 @@ func ViewSharing(written []plan.Option, env Env) (Sharing, error) {
 }
 
 func (o *options) minGroupRows() int64 { return o.number("min_group_rows", 2, math.MaxInt32) }
-
-// HoldsMoreThan reports whether the log has more than so many bytes from a row on.
-func (in *Input) HoldsMoreThan(bytes, row int64) bool {
-	in.keeping.Lock()
-	defer in.keeping.Unlock()
-	in.mutex.Lock()
-	tail, head, row := in.tail, in.head, in.trimming.inLog(row)
-	in.mutex.Unlock()
-	if head.bytes-tail.bytes <= bytes {
-		return false
-	}
-	from, err := in.atOrBefore(tail, head, row)
-	return err == nil && head.bytes-from.bytes > bytes
-}

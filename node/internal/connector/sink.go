@@ -57,7 +57,7 @@ func (t *Table) SinkSchema() plan.Schema {
 	return plan.Schema{Columns: t.spec.Columns}
 }
 
-func (t *Table) openSink(columns []batch.Column, resume bool) (Sink, error) {
+func (t *Table) openSink(columns []batch.Column) (Sink, error) {
 	if err := t.CheckSink(); err != nil {
 		return nil, err
 	}
@@ -68,11 +68,10 @@ func (t *Table) openSink(columns []batch.Column, resume bool) (Sink, error) {
 	if t.traits.Connector == stdoutConnector {
 		return &sink{Writer: format.NewWriter(t.env.Stdout, style, columns, options)}, nil
 	}
-	file, size, err := t.env.create(t.path, resume)
+	file, err := t.env.create(t.path)
 	if err != nil {
 		return nil, err
 	}
-	options.NoHeader = options.NoHeader || size > 0
 	s := &sink{file: file}
 	var to io.Writer = file
 	if t.packed() {
@@ -98,20 +97,14 @@ func (t *Table) sinkFormat() (format.Style, format.WriterOptions) {
 
 func (t *Table) packed() bool { return strings.EqualFold(filepath.Ext(t.path), ".gz") }
 
-// create opens a file for writing, with the folders above it, and returns how much it holds.
-func (e Env) create(path string, resume bool) (file *os.File, size int64, err error) {
-	flags := os.O_WRONLY | os.O_CREATE | os.O_APPEND
-	if !resume {
-		flags |= os.O_TRUNC
-	}
+// create opens a file for writing, and empties it if it is a regular one. It makes the folders above it.
+func (e Env) create(path string) (file *os.File, err error) {
+	flags := os.O_WRONLY | os.O_CREATE | os.O_APPEND | os.O_TRUNC
 	if e.Confined {
 		// A node cannot wait for a named pipe to get a reader, as a single run may.
 		flags |= syscall.O_NONBLOCK
 	}
 	err = e.within(path, func(in folder, name string) (err error) {
-		if info, err := in.Stat(name); err == nil && resume {
-			size = info.Size()
-		}
 		if err := in.MkdirAll(filepath.Dir(name), 0o777); err != nil {
 			return err
 		}
@@ -121,7 +114,7 @@ func (e Env) create(path string, resume bool) (file *os.File, size int64, err er
 	if errors.Is(err, syscall.ENXIO) {
 		err = fmt.Errorf("nothing reads the pipe %s: start its reader first", path)
 	}
-	return file, size, err
+	return file, err
 }
 
 type sink struct {

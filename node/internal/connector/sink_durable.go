@@ -51,7 +51,7 @@ func (t *Table) openDurableSink(columns []batch.Column, from Resumption) (Durabl
 			return t.openFileSink(columns, from)
 		}
 	}
-	stream, err := t.openSink(columns, true)
+	stream, err := t.openSink(columns)
 	if err != nil {
 		return nil, err
 	}

@@ -116,30 +116,29 @@ func TestConfinedTablesStayInTheirFolder(t *testing.T) {
 		wantError(t, err, "leads outside")
 	}
 	for _, path := range []string{"link.csv", "up/new.csv"} {
-		_, err := define(t, env, "v BIGINT", "path", path).OpenSink(nil, false)
+		_, err := define(t, env, "v BIGINT", "path", path).OpenSink(nil)
 		wantError(t, err, "leads outside")
 	}
 	begin(t, define(t, env, "", "path", filepath.Join(env.Dir, "r.csv")), Start{}).expect(0, "2", Ended)
 }
 
-func TestSinksReplaceOrResume(t *testing.T) {
+func TestSinksReplaceTheirFiles(t *testing.T) {
 	columns := definition(t, "k VARCHAR").Columns
-	write := func(table *Table, resume bool, k string) {
-		sink, err := table.OpenSink(columns, resume)
+	write := func(table *Table, k string) {
+		sink, err := table.OpenSink(columns)
 		testenv.Must(t, err)
 		testenv.Must(t, sink.Write(&batch.Batch{Rows: 1, Columns: []*batch.Vector{{Type: batch.Text, Texts: []string{k}}}}))
 		testenv.Must(t, errors.Join(sink.Flush(), sink.Close()))
 	}
 	for _, path := range []string{"new/out.csv", "out.tsv.gz", "out.jsonl", "out.json.gz"} {
 		table := define(t, folderOf(t), "k VARCHAR", "path", path)
-		write(table, true, "old")
-		write(table, false, "a")
-		write(table, true, "b")
-		begin(t, table, Start{}).expect(0, "a b", Ended)
+		write(table, "old")
+		write(table, "new")
+		begin(t, table, Start{}).expect(0, "new", Ended)
 	}
 	var out strings.Builder
 	printed := define(t, Env{Stdout: &out}, "", "connector", "stdout", "format", "csv", "formula_guard", "false")
-	if write(printed, false, "=1"); out.String() != "k\n=1\n" {
+	if write(printed, "=1"); out.String() != "k\n=1\n" {
 		t.Errorf("printed %q", out.String())
 	}
 	wantError(t, printed.Check(), "cannot be read")

@@ -106,7 +106,7 @@ func (s *Site) prepareOnce(q *homedQuery, defined definitions, console Console) 
 	table := defined.get(tableKind, q.plan.Sink).table
 	// A sink that declares its columns gets those alone.
 	out := shapedSink{shape: results.NewShape(columns, len(table.SinkSchema().Columns) == 0, false)}
-	if out.Sink, q.unready = table.OpenSink(out.shape.Columns, false); q.unready != nil {
+	if out.Sink, q.unready = table.OpenSink(out.shape.Columns); q.unready != nil {
 		q.run = nil
 		return
 	}

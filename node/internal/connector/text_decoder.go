@@ -7,23 +7,6 @@ import (
 	"github.com/weir-stream/weir/internal/format/decode"
 )
 
-// The limits on a stretched block.
-const (
-	mostStretch = 32
-	mostParts   = 64
-)
-
-// longest returns how many rows a paced reader may frame into the block.
-func (b *Block) longest(usual int) int {
-	return b.limit(usual * min(max(b.Stretch, 1), mostStretch))
-}
-
-// part is a run of a stretched block's rows, in a chunk that stays as it is meanwhile.
-type part struct {
-	chunk       *decode.Chunk
-	first, rows int
-}
-
 // textDecoder decodes the blocks of every table that is read from text.
 type textDecoder struct {
 	// decoders has one for each part, since a part's texts may point into it.
@@ -94,4 +77,12 @@ func copyInto(v *batch.Vector, at int, from *batch.Vector) {
 			v.SetNull(at + i)
 		}
 	}
+}
+
+func convertFaults(into []Fault, faults []decode.Fault) []Fault {
+	into = into[:0]
+	for _, fault := range faults {
+		into = append(into, Fault(fault))
+	}
+	return into
 }
