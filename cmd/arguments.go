@@ -55,6 +55,8 @@ func flagsFirst(app *cli.App, args []string) []string {
 		}
 	}
 	switch {
+	case len(words) > 1 && words[0] == "help" && words[1] != "help" && app.Command(words[1]) == nil:
+		return []string{args[0], words[1]}
 	case len(words) == 0 || words[0] == "help":
 		return args
 	case app.Command(words[0]) == nil:

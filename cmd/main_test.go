@@ -68,3 +68,10 @@ func TestTheEndOfDurationHidesNoFailure(t *testing.T) {
 	}
 	t.Error("the first query's failure was never reported")
 }
+
+func TestHelpForNoCommandIsWrongUsage(t *testing.T) {
+	command := program(t, os.Args[0], "help", "deplyo")
+	if said, _ := command.CombinedOutput(); command.ProcessState.ExitCode() != exitUsage || !strings.Contains(string(said), `"deploy"`) {
+		t.Errorf("%v, after %s", command.ProcessState, said)
+	}
+}

@@ -254,3 +254,18 @@ func TestNodesAreListedInvitedAndRemoved(t *testing.T) {
 		}
 	})
 }
+
+func TestARefusalsStatusSaysWhatIsWrong(t *testing.T) {
+	c, ctx := newSite(t).client("nodeA"), t.Context()
+	_, tooLarge := c.Deploy(ctx, strings.Repeat(" ", maxBodyBytes+1))
+	for want, err := range map[int]error{
+		400: c.Decide(ctx, "lima", client.Decision{Action: "greet"}),
+		404: c.Decide(ctx, "pune", client.Decision{Action: "remove"}),
+		413: tooLarge,
+		422: c.Decide(ctx, "lima", client.Decision{Action: "remove"}),
+	} {
+		if status(err) != want {
+			t.Errorf("got %d for %v, want %d", status(err), err, want)
+		}
+	}
+}

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -190,6 +191,13 @@ func (n fakeNode) Invite(_ context.Context, wanted client.Invitation) (string, e
 		return "for a node", nil
 	}
 	return "for a site", nil
+}
+
+func (n fakeNode) Decide(_ context.Context, _ string, d client.Decision) error {
+	if d.Action != "remove" {
+		return ErrBadDecision
+	}
+	return errors.New("it cannot be removed")
 }
 
 func (n fakeNode) RemoveNode(_ context.Context, id string, force bool) error {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/weir-stream/weir/internal/client"
 )
@@ -34,11 +36,15 @@ func (s *Server) invite(r *http.Request) (client.Invitation, error) {
 
 func (s *Server) decide(r *http.Request) (client.Decision, error) {
 	decision, err := readJSON[client.Decision](r)
-	if err == nil {
-		err = s.backend.Decide(r.Context(), r.PathValue("name"), decision)
+	if err != nil {
+		return decision, err
 	}
-	if errors.Is(err, ErrBadDecision) {
+	name := r.PathValue("name")
+	switch err = s.backend.Decide(r.Context(), name, decision); {
+	case errors.Is(err, ErrBadDecision):
 		err = badRequest(err)
+	case err != nil && !slices.ContainsFunc(s.backend.Sites(), func(listed client.Site) bool { return strings.EqualFold(listed.Name, name) }):
+		err = statusError{http.StatusNotFound, err}
 	}
 	return decision, err
 }

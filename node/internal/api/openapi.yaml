@@ -8,7 +8,7 @@ info:
     A node with no token answers only programs on its own machine. With one, every route but `/readyz` needs it.
     A request that another site's web page had a browser send is refused.
 
-    Later releases may add fields. Integers have up to 64 bits, and are written with all their digits.
+    Later releases may add fields, and values to an enum. Integers have up to 64 bits, and are written with all their digits.
 servers:
   - url: /
 security:
@@ -132,7 +132,7 @@ paths:
       operationId: streamResults
       summary: "Streams a query's results, until it ends or the client goes."
       description: |
-        Each row has the selected columns, then `_sic`, `_missing` if a site was, and `_seq`, which rises by one a row.
+        Each row has the selected columns, then `_sic`, `_missing` if a site was missing (but not in CSV), and `_seq`, which rises by one a row.
 
         To resume with no gap and no repeat, drop any row that was cut short, and ask again with `from` set to `Weir-Seq` plus
         the number of whole rows read, `generation` set to `Weir-Generation`, and `header=false`.
@@ -222,7 +222,8 @@ paths:
             application/json: {schema: {$ref: "#/components/schemas/Receipt"}}
         "400": {$ref: "#/components/responses/Error", description: A row is malformed.}
         "404": {$ref: "#/components/responses/Error", description: There is no such table.}
-        "413": {$ref: "#/components/responses/Error", description: The post is over 16 MiB.}
+        "413": {$ref: "#/components/responses/Error", description: "The post is over 16 MiB, or over the table's retention_size."}
+        "415": {$ref: "#/components/responses/Error", description: The Content-Encoding is not known.}
         "422": {$ref: "#/components/responses/Error", description: The key was used for another body.}
         "503": {$ref: "#/components/responses/Error", description: "Try again, with the same key."}
         "507": {$ref: "#/components/responses/Error", description: There is no room.}
@@ -276,6 +277,7 @@ paths:
           description: Success.
           content:
             application/json: {schema: {$ref: "#/components/schemas/Decision"}}
+        "404": {$ref: "#/components/responses/Error", description: There is no such site.}
         default: {$ref: "#/components/responses/Error"}
   /v1/invitations:
     post:
@@ -465,7 +467,7 @@ components:
     Generation: {required: true, schema: {type: string}, description: Changes when the query starts afresh or is restored.}
   responses:
     Error:
-      description: "400: the request is wrong. 401, 403: it is not allowed. 422: it cannot be done. 503: try again. 507: there is no room."
+      description: "400: the request is wrong. 401, 403: it is not allowed. 404: there is no such thing. 413: the body is over 16 MiB. 422: it cannot be done. 503: try again. 507: there is no room."
       content:
         application/json: {schema: {$ref: "#/components/schemas/Error"}}
   schemas:
@@ -488,7 +490,7 @@ components:
       type: object
       required: [kind, name, action]
       properties:
-        kind: {type: string}
+        kind: {type: string, enum: [table, view, query, function]}
         name: {type: string}
         action: {type: string, enum: [created, replaced, unchanged, dropped, absent]}
         kept_state: {type: boolean, description: The query goes on from the one that it replaces.}
@@ -563,11 +565,11 @@ components:
       properties:
         serving: {type: integer}
         booting: {type: integer}
-        rate: {type: number}
-        demand: {type: number}
-        used: {type: number}
-        busiest: {type: number}
-        shed: {type: number}
+        rate: {type: number, description: The rows offered each second.}
+        demand: {type: number, description: The cores that keeping them all would take.}
+        used: {type: number, description: "The mean share of a node's CPU budget, from 0 to 1."}
+        busiest: {type: number, description: The highest such share.}
+        shed: {type: number, description: "The share of rows, from 0 to 1."}
         backlog_ms: {type: integer, format: int64}
         state_bytes: {type: integer, format: int64}
         bottleneck: {type: string}
@@ -585,10 +587,10 @@ components:
       required: [name, kind, takes, gives, language]
       properties:
         name: {type: string}
-        kind: {type: string}
+        kind: {type: string, enum: [scalar, aggregate, operator]}
         takes: {type: array, items: {type: string}}
         gives: {type: array, items: {type: string}}
-        language: {type: string}
+        language: {type: string, enum: [native, wasm]}
         module: {type: string}
         queries: {type: array, items: {type: string}}
     Guest:
@@ -598,10 +600,10 @@ components:
       properties:
         site: {type: string}
         node: {type: string}
-        cpu: {type: number}
+        cpu: {type: number, description: "Cores, over the last few seconds."}
         memory_bytes: {type: integer, format: int64}
         backlog_bytes: {type: integer, format: int64}
-        held_by: {type: string}
+        held_by: {type: string, description: The keys of the policy that have just held it down.}
         fragments: {type: array, items: {$ref: "#/components/schemas/GuestFragment"}}
     GuestFragment:
       type: object
@@ -639,12 +641,12 @@ components:
       properties:
         node: {type: string}
         key_groups: {type: integer}
-        bytes: {type: integer, format: int64}
+        bytes: {type: integer, format: int64, description: The size of its state.}
     Invitation:
       type: object
       required: [uses]
       properties:
-        uses: {type: integer}
+        uses: {type: integer, minimum: 1}
         node: {type: boolean, description: "Invites nodes into this site, and not sites into the federation."}
         expires_seconds: {type: integer, format: int64, description: A day if it is left out.}
         replace: {type: string, description: A site whose name the newcomer takes over.}
@@ -659,10 +661,10 @@ components:
       required: [id, role, cpu_budget, cpu_used, state]
       properties:
         id: {type: string}
-        role: {type: string}
+        role: {type: string, enum: [leader, follower, worker]}
         cpu_budget: {type: number, description: Cores.}
         cpu_used: {type: number, description: Cores.}
-        state: {type: string}
+        state: {type: string, enum: [up, unreachable]}
         address: {type: string}
     Operator:
       description: One of a query's keyed operators.
@@ -672,7 +674,7 @@ components:
         kind: {type: string}
         instances: {type: array, items: {$ref: "#/components/schemas/Instance"}}
         true_rate: {type: number, description: The rows that it takes in a second of useful time.}
-        selectivity: {type: number}
+        selectivity: {type: number, description: The rows that it gives for each that it takes.}
         moves: {type: integer}
         moving: {type: boolean}
         bottleneck: {type: string}
@@ -737,7 +739,7 @@ components:
         id: {type: integer, format: int64}
         pattern: {type: string}
         created: {type: string, format: date-time}
-        action: {type: string}
+        action: {type: string, enum: [created, unchanged, retried, cancelled], description: Only in the answer to a change.}
         applied: {type: integer}
         pending: {type: integer}
         failed: {type: integer}
@@ -755,13 +757,13 @@ components:
       type: object
       required: [node, provider, policy, min_nodes, max_nodes, spare_nodes, wanted, reason, workers, events]
       properties:
-        node: {type: string}
-        provider: {type: string}
+        node: {type: string, description: The node that calls the provider. Empty if none does now.}
+        provider: {type: string, description: Empty if the site has never had one.}
         policy: {type: string}
         min_nodes: {type: integer}
         max_nodes: {type: integer}
         spare_nodes: {type: integer}
-        wanted: {type: integer}
+        wanted: {type: integer, description: How many nodes should serve.}
         reason: {type: string}
         figures: {$ref: "#/components/schemas/Figures"}
         workers: {type: array, items: {$ref: "#/components/schemas/Worker"}}
@@ -771,28 +773,28 @@ components:
       required: [time, kind, reason]
       properties:
         time: {type: string, format: date-time}
-        kind: {type: string}
+        kind: {type: string, enum: [decision, joined, stopped, failure]}
         reason: {type: string}
         worker: {type: string}
-        from: {type: integer}
-        to: {type: integer}
+        from: {type: integer, description: The nodes that served or were booting before a decision.}
+        to: {type: integer, description: The nodes that should serve after it.}
         figures: {$ref: "#/components/schemas/Figures"}
     Self:
       type: object
       required: [id, role, cpu_budget, cpu_used, state, site, shedder, cpu_fixed, cpu_decoding, cpu_seconds, memory_bytes, guests]
       properties:
         id: {type: string}
-        role: {type: string}
-        cpu_budget: {type: number}
-        cpu_used: {type: number}
-        state: {type: string}
+        role: {type: string, enum: [leader, follower, worker]}
+        cpu_budget: {type: number, description: Cores.}
+        cpu_used: {type: number, description: Cores.}
+        state: {type: string, enum: [up, unreachable]}
         address: {type: string}
         site: {type: string}
         shedder: {type: string}
         cpu_fixed: {type: number, description: The cores that shedding cannot save.}
-        cpu_decoding: {type: number}
-        cpu_seconds: {type: number}
-        memory_bytes: {type: integer, format: int64}
+        cpu_decoding: {type: number, description: The cores that go to decoding live rows.}
+        cpu_seconds: {type: number, description: Over the process's whole life.}
+        memory_bytes: {type: integer, format: int64, description: What the process holds.}
         guests: {type: array, items: {$ref: "#/components/schemas/Guests"}}
     Settings:
       type: object
