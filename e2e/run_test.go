@@ -38,8 +38,8 @@ func appendTo(t *testing.T, path, text string) {
 
 func TestSilenceClosesWindowsAndSessions(t *testing.T) {
 	t.Parallel()
-	for _, window := range []string{"TUMBLE(r, ts, INTERVAL '3' SECOND)", "SESSION(r, ts, INTERVAL '2' SECOND)"} {
-		t.Run(window[:strings.Index(window, "(")], func(t *testing.T) {
+	for name, window := range map[string]string{"tumble": "TUMBLE(r, ts, INTERVAL '3' SECOND)", "session": "SESSION(r, ts, INTERVAL '2' SECOND)"} {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			dir := t.TempDir()
 			write(t, dir, "r.csv", "ts,k\n2026-01-01T00:00:01Z,a\n2026-01-01T00:00:02Z,a\n")

@@ -1,6 +1,5 @@
 package simulation
 
-
 // roundTrips is a square matrix of round-trip times between hosts, in milliseconds.
 type roundTrips [][]float64
 
@@ -12,4 +11,3 @@ func (r roundTrips) between(a, b int) float64 {
 	}
 	return r[a%len(r)][b%len(r)]
 }
-
