@@ -30,8 +30,9 @@ debian() {
 	cp cmd/completion/weir.zsh "$share/zsh/vendor-completions/_weir"
 	cp cmd/completion/weir.fish "$share/fish/vendor_completions.d/"
 	chmod -R a+rX "$root"
+	install -m 600 packaging/environment "$root/etc/weir/"
 	install -m 755 packaging/debian/postinst packaging/debian/prerm packaging/debian/postrm "$root/DEBIAN/"
-	echo /etc/weir/weir.yaml >"$root/DEBIAN/conffiles"
+	printf '%s\n' /etc/weir/weir.yaml /etc/weir/environment >"$root/DEBIAN/conffiles"
 	# In Debian's order, only what follows a tilde comes before the release.
 	sed "s/@VERSION@/$(echo "$version" | sed 's/-/~/; s/-/./g')/; s/@ARCHITECTURE@/$2/; s/@SIZE@/$(du -sk "$root" | cut -f1)/" \
 		packaging/debian/control >"$root/DEBIAN/control"

@@ -6,8 +6,7 @@ files: /var/lib/weir/files
 # The first start fixes the name, which is otherwise the machine's.
 #site: oslo
 
-# A file with a token from `weir invite`.
-#join-file: /etc/weir/token
+# To join a federation, set WEIR_JOIN in /etc/weir/environment.
 
 #listen: 0.0.0.0:7421
 #api: 127.0.0.1:7420

@@ -57,6 +57,10 @@ func TestTheDebianPackageAndTheArchive(t *testing.T) {
 	run(t, dist, nil, "sh", "-c", `"$0" --extract weir_*.deb "$1" && tar -xzf weir-*.tar.gz && cmp weir-*/weir "$1/usr/bin/weir"`, dpkg, root)
 	checkDemo(t, filepath.Join(root, "usr", "bin", "weir"))
 
+	if info, err := os.Stat(filepath.Join(root, "etc", "weir", "environment")); err != nil || info.Mode().Perm() != 0o600 {
+		t.Errorf("the file for passwords is %v, %v", info, err)
+	}
+
 	// The service's own command line, with its file, starts a node.
 	unit, err := os.ReadFile(filepath.Join(root, "lib", "systemd", "system", "weir.service"))
 	testenv.Must(t, err)
