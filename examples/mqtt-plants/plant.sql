@@ -1,4 +1,4 @@
--- Deployed at every plant. Each reads its own broker, and only partial aggregates leave it.
+-- Deployed at every plant. Each reads its own broker, and sends alerts.sql only partial aggregates.
 CREATE TABLE readings (
   topic   VARCHAR,  -- machines/MODEL/SERIAL/temperature
   celsius DOUBLE,

@@ -40,7 +40,7 @@ func (t *Table) configureMQTT(o *options) {
 	}
 	t.configureMessages(o, topicLabel)
 
-	sink := mqtt.SinkConfig{Broker: broker, Retain: o.flag("retain", false), Timeout: t.remote.timeout}
+	sink := mqtt.SinkConfig{Broker: broker, Retain: o.flag("write_retained", false), Timeout: t.remote.timeout}
 	if t.mqtt.ClientID != "" && t.env.Node {
 		sink.ClientID = t.mqtt.ClientID + "-out" // The table may be read too.
 	}

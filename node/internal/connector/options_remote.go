@@ -52,7 +52,7 @@ func remoteOptionsOf(connector string) string {
 		return common + login + messages + " brokers start key key_column partition_column offset_column timestamp_column" +
 			" sasl_mechanism delivery transactional_id " + flinkKafkaOptions
 	case mqttConnector:
-		return common + login + messages + " url client_id session_expiry read_retained retain retention retention_size"
+		return common + login + messages + " url client_id session_expiry read_retained write_retained retention retention_size"
 	case postgresConnector:
 		return common + login + " url table key progress_table"
 	case webhookConnector:

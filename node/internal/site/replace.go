@@ -57,7 +57,8 @@ func (d *draft) redirect(writer *definition, sink *connector.Table) error {
 		identity: writer.identity, plan: writer.plan, planned: writer.planned, files: writer.files,
 	}
 	amended.Amendment++
-	return d.put(amended)
+	d.defined[definitionKey{queryKind, fold(writer.name)}] = amended
+	return nil
 }
 
 // onlyRescales reports whether two plans differ in parallelism or placement alone, which needs no restart.

@@ -67,7 +67,7 @@ func (t *target) Connect(ctx context.Context, stream string) (err error) {
 	case limits.MaximumQoS != nil && *limits.MaximumQoS == 0:
 		err = remote.SetupError{Err: errors.New("it does not allow QoS 1")}
 	case t.Retain && !limits.RetainAvailable:
-		err = remote.SetupError{Err: errors.New("it does not retain messages; leave out retain")}
+		err = remote.SetupError{Err: errors.New("it does not retain messages; leave out write_retained")}
 	}
 	return t.explain(err)
 }
