@@ -79,7 +79,7 @@ func tablesCommand() *cli.Command {
 			if t.Live {
 				input = "live"
 			} else if t.SinkOnly {
-				input = "none: writes"
+				input = "sink:"
 			}
 			if t.Connector == "" {
 				shared = "this site"

@@ -1,5 +1,5 @@
 -- Deployed at every site. It follows the logs as they grow and rotate. health.sql takes no line out of the site,
--- but share lets any member read them: add min_group_rows to give out only aggregates.
+-- but with share = 'all' another member's query could.
 CREATE TABLE requests (
   ts          TIMESTAMP,
   service     VARCHAR,
