@@ -246,7 +246,7 @@ func (f *Federation) Members() []Member {
 		m.Idle = !up && slices.ContainsFunc(f.nodesOf(site), func(n *neighbor) bool { return n.idle })
 		m.Key, m.Inviter, m.Relayed = r.key.String(), f.roster.inviterOf(f.roster.records[site]), f.relayedTo(site)
 		if time.Now().Before(r.penalty.until) {
-			m.Refusal = fmt.Errorf("it is refused for a while: %.200s", r.penalty.reason)
+			m.Refusal = fmt.Errorf("it is refused for a while: %.200w", r.penalty.reason)
 		} else if !up {
 			m.Refusal = r.rebuff.explain(f.site)
 		}
