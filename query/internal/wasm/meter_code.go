@@ -19,6 +19,7 @@ const (
 	opSelect       = 0x1b
 	opTypedSelect  = 0x1c
 	opLocalGet     = 0x20
+	opLocalSet     = 0x21
 	opLocalTee     = 0x22
 	opGlobalGet    = 0x23
 	opGlobalSet    = 0x24
@@ -48,11 +49,16 @@ const (
 // instruction is what the rewriter needs to know of one.
 type instruction struct {
 	op byte
-	// text is all of it, and callee the operand of a call.
-	text   []byte
-	callee uint64
+	// text is all of it.
+	text []byte
 	// leaves says that it may end the function, and bulk that its time grows with the number on top of the stack.
 	leaves, bulk bool
+}
+
+// operand returns the bits of the instruction's first number.
+func (in instruction) operand() uint64 {
+	r := reader{data: in.text[1:]}
+	return r.index()
 }
 
 // joins counts the branches and calls that an instruction comes to.
@@ -95,7 +101,7 @@ func (c *code) next() (in instruction) {
 	case opReturn:
 		in.leaves = true
 	case opCall:
-		in.callee = c.index()
+		c.index()
 	case opCallIndirect:
 		c.index()
 		c.index()
@@ -211,9 +217,12 @@ func (w *rewriter) rewriteFunction(c *code) {
 	if !beginsWithLoop {
 		to = append(to, burn...)
 	}
-	joins := uint64(1)
+	joins, jumps := uint64(1), shortcuts{}
 	for short := false; c.more(); {
 		in := c.next()
+		if c.err != nil {
+			return
+		}
 		joins += in.joins()
 		switch {
 		case in.leaves && calls:
@@ -221,8 +230,10 @@ func (w *rewriter) rewriteFunction(c *code) {
 		case in.bulk && !short:
 			to = w.appendBulkBurn(to)
 		}
-		if in.op == opCall && in.callee >= w.imports {
-			to = appendIndex(append(to, opCall), in.callee+1)
+		if label, found := jumps.follow(in, c.depth); found {
+			to = appendIndex(append(to, opBr), label)
+		} else if in.op == opCall && in.operand() >= w.imports {
+			to = appendIndex(append(to, opCall), in.operand()+1)
 		} else if to = append(to, in.text...); in.op == opLoop {
 			to = append(to, burn...)
 		}

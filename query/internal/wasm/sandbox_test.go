@@ -2,6 +2,7 @@ package wasm
 
 import (
 	"bytes"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -43,6 +44,10 @@ func TestFaultsEndAnInstance(t *testing.T) {
 		"loop":       {sketch: sketch{body: forEver()}, want: tooLong},
 		"huge fills": {sketch: sketch{body: forEver(i32(0), i32(0), i32(4<<20), []byte{opPrefix, opMemoryFill, 0})}, want: tooLong},
 		"host calls": {sketch: sketch{importing: "random_get", body: forEver(i32(0), i32(4<<20), []byte{opCall, 0, opDrop})}, want: tooLong},
+		"jumps as Go makes them": {sketch: sketch{locals: 1, body: slices.Concat(
+			[]byte{opLoop, typeEmpty, opBlock, typeEmpty, opBlock, typeEmpty, opLocalGet, next, opBrTable, 2, 0, 1, 1, opEnd},
+			jump(i32(1), next, 1), []byte{opEnd}, jump(i32(0), next, 0), []byte{opEnd},
+		)}, want: tooLong},
 		"a tree of calls with no loop": {sketch: sketch{
 			body: append(i32(60), opCall, helper), helper: slices.Concat([]byte{opLocalGet, 0, opIf, typeEmpty}, descend, descend, []byte{opEnd}),
 		}, want: tooLong},
@@ -123,7 +128,7 @@ func TestAModuleIsCompiledOnceAndFreed(t *testing.T) {
 	for round := range 2 {
 		m := Load(code, cache)
 		if _, err := m.Signatures(); err != nil || Load(code, cache) != m {
-			t.Fatalf("round %d: %v, or it was compiled oneFunction", round, err)
+			t.Fatalf("round %d: %v, or it was compiled twice", round, err)
 		}
 		files, _ := filepath.Glob(filepath.Join(cache, f.Module, "*", "*"))
 		for _, file := range files {
@@ -145,6 +150,7 @@ func TestAModuleIsCompiledOnceAndFreed(t *testing.T) {
 
 func FuzzModule(f *testing.F) {
 	f.Add(sketch{importing: "random_get", body: forEver(i32(0), i32(0), i32(900), []byte{opPrefix, opMemoryFill, 0})}.assemble())
+	f.Add(sketch{locals: 3, body: maze(rand.New(rand.NewPCG(1, 2)))}.assemble())
 	f.Fuzz(func(_ *testing.T, code []byte) {
 		if metered, _, err := meter(code); err == nil {
 			e, _ := newEngine(metered, "")
