@@ -46,9 +46,12 @@ func (n *Node) Post(ctx context.Context, table, key string, rows []byte) error {
 }
 
 // Results gives the results of a query of the node's site, from a _seq on, or from
-// the oldest that is kept if that is 0. Each is the JSON object that `weir tail`
-// prints, decoded into a Row by encoding/json. They end when the query finishes, or
-// with an error if it fails or is dropped, if a row does not fit a Row, or if ctx or the node ends.
+// the oldest that is kept if that is 0. They end when the query finishes, or with an
+// error if it fails or is dropped, if a row does not fit a Row, or if ctx or the node ends.
+//
+// A struct reads the columns as an operator's In does, so an operator's Out will do, and
+// the fields SIC and Seq read _sic and _seq. A struct with a json tag or an UnmarshalJSON
+// method, and any other type, gets the object that `weir tail` prints from encoding/json.
 func Results[Row any](ctx context.Context, n *Node, query string, from int64) iter.Seq2[Row, error] {
 	return func(yield func(Row, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
@@ -63,9 +66,8 @@ func Results[Row any](ctx context.Context, n *Node, query string, from int64) it
 			_ = r.Close() // It never fails.
 			<-done
 		}()
-		for rows := json.NewDecoder(r); ; {
-			var row Row
-			if err := rows.Decode(&row); errors.Is(err, io.EOF) || !yield(row, err) || err != nil {
+		for next := rowReader[Row](json.NewDecoder(r)); ; {
+			if row, err := next(); errors.Is(err, io.EOF) || !yield(row, err) || err != nil {
 				return
 			}
 		}

@@ -52,6 +52,12 @@ func TestAProgramEmbedsANode(t *testing.T) {
 			break
 		}
 	}
+	for row, err := range node.Results[struct{ Total, Seq int }](ctx, n, "totals", 3) {
+		if err != nil || row.Total != 125 || row.Seq != 3 {
+			t.Errorf("a struct with no tags gets %+v and %v", row, err)
+		}
+		break
+	}
 	testenv.Must(t, n.Post(ctx, "payments", "", []byte(`{"account":"c","amount":0}`)))
 	var failure error
 	for _, failure = range node.Results[total](ctx, n, "totals", 4) {

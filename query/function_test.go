@@ -172,4 +172,10 @@ func TestReadModulesPinsEachPath(t *testing.T) {
 	if _, _, err := query.ReadModules(strings.ReplaceAll(pinned, "ba78", "0000")); err == nil || !strings.Contains(err.Error(), "not the one given") {
 		t.Errorf("a wrong hash gives %v", err)
 	}
+	for start, want := range map[string]string{"\x7fELF": "not a WebAssembly module", "\x00asm\x01\x00\x00\x00": "over the limit of 12 MiB"} {
+		testenv.Must(t, errors.Join(os.WriteFile(path, []byte(start), 0o600), os.Truncate(path, plan.MaxModuleBytes+1)))
+		if _, _, err := query.ReadModules(pinned); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("a large file gives %v, and should give %q", err, want)
+		}
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/query/internal/planner"
@@ -80,7 +79,9 @@ func readModule(path string) ([]byte, error) {
 	}
 	defer func() { _ = file.Close() }() // Nothing was written.
 	code, err := io.ReadAll(io.LimitReader(file, plan.MaxModuleBytes+1))
-	if len(code) > plan.MaxModuleBytes {
+	if len(code) > plan.MaxModuleBytes && !wasm.IsModule(code) {
+		err = fmt.Errorf("%s cannot be used: %w", path, wasm.ErrNoModule)
+	} else if len(code) > plan.MaxModuleBytes {
 		err = fmt.Errorf("%s is over the limit of %d MiB for a module: import less, or build it with -ldflags=-s", path, plan.MaxModuleBytes>>20)
 	}
 	return code, err
@@ -91,6 +92,5 @@ func Natives() (functions []*plan.Function) {
 	for _, native := range udf.Natives() {
 		functions = append(functions, native.Function())
 	}
-	slices.SortStableFunc(functions, func(a, b *plan.Function) int { return strings.Compare(a.Name, b.Name) })
 	return functions
 }

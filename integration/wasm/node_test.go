@@ -190,7 +190,7 @@ func TestModulesReachEveryNodeAndBackupsAndAreFreed(t *testing.T) {
 	deploy(t, first, sql)
 	at(t, first, 0, "function mix: unchanged|query mixed: unchanged", "deploy", "-e", sql)
 	at(t, first, 2, `code.wasm has no function "blend"; it has |mix`, "deploy", "-e", create("blend"))
-	at(t, first, 2, "is over the limit of 12 MiB", "deploy", "-e", "CREATE FUNCTION f LANGUAGE wasm AS 'code'")
+	at(t, first, 2, "code cannot be used: it is not a WebAssembly module", "deploy", "-e", "CREATE FUNCTION f LANGUAGE wasm AS 'code'")
 	at(t, first, 0, "mix,scalar,\"BIGINT, BIGINT\",BIGINT,wasm |mixed", "functions", "--format", "csv")
 	functions, err := first.Functions(t.Context())
 	must(t, err)

@@ -1,18 +1,16 @@
 // Package kernel is the contract between the engine and a user's operator,
-// native or WebAssembly. It imports nothing, so a guest can use it too.
+// native or WebAssembly. It also holds what a program has registered. It
+// imports only the standard library, so a guest can use it too.
 //
 // The engine owns keys, ordering, timers, limits and what has changed. A kernel
 // owns the user's code, and one decoded state for each slot, a dense number that
 // the engine gives to a key, or to a key in a window. One goroutine at a time
 // calls a kernel, and after an error only to close it. The engine checks all that
 // a kernel returns.
-//
-// Every type is an alias of an unnamed one. Package op, which may import only
-// the standard library, repeats them, and so meets the contract without exporting it.
 package kernel
 
-// Definition is an operator. The values that op.Registered gives are Definitions.
-type Definition = interface {
+// Definition is an operator. What op.Stateless returns is one.
+type Definition interface {
 	// Describe returns one stage, or a stateless one and then the stateful one that it gives keys to.
 	Describe() []Spec
 	// Open returns a kernel for a stage, with no state.
@@ -21,10 +19,10 @@ type Definition = interface {
 
 // Field is a column that a stage reads or gives. Type is BOOLEAN, BIGINT, DOUBLE,
 // VARCHAR, TIMESTAMP or INTERVAL. A lone input with no Name takes a table's only column.
-type Field = struct{ Name, Type string }
+type Field struct{ Name, Type string }
 
 // Spec describes a stage.
-type Spec = struct {
+type Spec struct {
 	In, Out []Field
 	// Stateful stages get slots. Only those with Timers may set any.
 	Stateful, Timers, Commutative bool
@@ -40,7 +38,7 @@ type Spec = struct {
 
 // Column is laid out as a batch.Vector: booleans, and times and intervals in
 // microseconds, are in Ints, and Nulls is empty if no value is NULL.
-type Column = struct {
+type Column struct {
 	Ints   []int64
 	Floats []float64
 	Texts  []string
@@ -65,7 +63,7 @@ const (
 )
 
 // Request is something that a step asks of the engine, for its own slot.
-type Request = struct {
+type Request struct {
 	Step int32
 	Kind uint8
 	At   int64
@@ -73,7 +71,7 @@ type Request = struct {
 
 // Call is a run of steps, and what came of them. The kernel keeps nothing that it
 // is given, strings included, and its results are valid until its next call.
-type Call = struct {
+type Call struct {
 	In []Column
 	// Each step has a row of In or else Timer or Close, a time, a weight and, in a
 	// stateful stage, a slot. A slot that is new, or was freed, has the empty state.
@@ -95,7 +93,7 @@ type Call = struct {
 }
 
 // Kernel runs one stage for some keys.
-type Kernel = interface {
+type Kernel interface {
 	// Run returns a panic as an error, with the user's stack.
 	Run(c *Call) error
 	// Encode appends a slot's state, and Decode replaces it without retaining data.

@@ -3,6 +3,8 @@ package op
 import (
 	"fmt"
 	"time"
+
+	"github.com/weir-stream/weir/internal/kernel"
 )
 
 // maxEmitted bounds the rows, and the changes to timers, that wait for a function to return.
@@ -12,9 +14,9 @@ const maxEmitted = 1 << 22
 type Collector[Out any] struct {
 	rows     []Out
 	origins  []int32
-	requests []request
+	requests []kernel.Request
 
-	call *call
+	call *kernel.Call
 	step int
 	// stop is the earliest time of a timer that has changed in this call.
 	stop    int64
@@ -48,7 +50,7 @@ func (c *Collector[Out]) Window() (start, end time.Time) {
 		return start, end
 	}
 	now := c.call.Times[c.step]
-	if c.call.Rows[c.step] == closeStep {
+	if c.call.Rows[c.step] == kernel.Close {
 		now--
 	}
 	first := now - (now%c.window+c.window)%c.window
@@ -69,14 +71,14 @@ func (c *Collector[Out]) SetTimer(at time.Time) {
 	if !c.timers {
 		panic("SetTimer needs a Keyed operator that has OnTimer")
 	}
-	c.ask(setTimer, max(at.UnixMicro(), c.call.Times[c.step]+1))
+	c.ask(kernel.SetTimer, max(at.UnixMicro(), c.call.Times[c.step]+1))
 }
 
 // CancelTimer removes this key's timer for a time, if it has one.
 func (c *Collector[Out]) CancelTimer(at time.Time) {
 	// In order of time, an earlier timer has fired already.
 	if micros := at.UnixMicro(); c.timers && (micros > c.call.Times[c.step] || !c.call.InOrder) {
-		c.ask(cancelTimer, micros)
+		c.ask(kernel.CancelTimer, micros)
 	}
 }
 
@@ -84,7 +86,7 @@ func (c *Collector[Out]) ask(kind uint8, at int64) {
 	if len(c.requests) >= maxEmitted {
 		overflow("changes to timers")
 	}
-	if c.requests = append(c.requests, request{Step: int32(c.step), Kind: kind, At: at}); c.call.InOrder {
+	if c.requests = append(c.requests, kernel.Request{Step: int32(c.step), Kind: kind, At: at}); c.call.InOrder {
 		c.stop = min(c.stop, at)
 	}
 }

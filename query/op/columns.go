@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"time"
 	"unsafe"
+
+	"github.com/weir-stream/weir/internal/kernel"
 )
 
 // rows is a slice of structs, whose fields are moved a column at a time.
@@ -30,7 +32,7 @@ type integer interface {
 
 // read fills each struct from the row that picks gives it, unless that is negative.
 // An error comes with the struct that it is about.
-func (l layout) read(into rows, columns []column, picks []int32, kept *texts) (int, error) {
+func (l layout) read(into rows, columns []kernel.Column, picks []int32, kept *texts) (int, error) {
 	for c := range l {
 		m, from := &l[c], &columns[c]
 		if i := m.read(into, from, picks, kept); i >= 0 {
@@ -43,10 +45,12 @@ func (l layout) read(into rows, columns []column, picks []int32, kept *texts) (i
 	return 0, nil
 }
 
-func present(c *column, row int32) bool { return row >= 0 && (len(c.Nulls) == 0 || !c.Nulls[row]) }
+func present(c *kernel.Column, row int32) bool {
+	return row >= 0 && (len(c.Nulls) == 0 || !c.Nulls[row])
+}
 
 // read returns the first struct whose value does not fit, or -1.
-func (m *member) read(into rows, from *column, picks []int32, kept *texts) int {
+func (m *member) read(into rows, from *kernel.Column, picks []int32, kept *texts) int {
 	switch {
 	case m.Type == "INTERVAL":
 		return readDurations(into, m.offset, from, picks)
@@ -82,7 +86,7 @@ func (m *member) read(into rows, from *column, picks []int32, kept *texts) int {
 
 // integerMover moves the fields of one kind of integer. Both ways it returns the first that does not fit, or -1.
 type integerMover struct {
-	read  func(into rows, offset uintptr, from *column, picks []int32) int
+	read  func(into rows, offset uintptr, from *kernel.Column, picks []int32) int
 	write func(into []int64, from rows, offset uintptr) int
 }
 
@@ -95,7 +99,7 @@ var integers = [...]integerMover{
 	reflect.Uint32: moverOf[uint32](), reflect.Uint64: moverOf[uint64](),
 }
 
-func readIntegers[T integer](into rows, offset uintptr, from *column, picks []int32) int {
+func readIntegers[T integer](into rows, offset uintptr, from *kernel.Column, picks []int32) int {
 	for i, row := range picks {
 		var x int64
 		if present(from, row) {
@@ -119,7 +123,7 @@ func writeIntegers[T integer](into []int64, from rows, offset uintptr) int {
 	return -1
 }
 
-func readFloats[T float32 | float64](into rows, offset uintptr, from *column, picks []int32) {
+func readFloats[T float32 | float64](into rows, offset uintptr, from *kernel.Column, picks []int32) {
 	for i, row := range picks {
 		var x T
 		if present(from, row) {
@@ -129,7 +133,7 @@ func readFloats[T float32 | float64](into rows, offset uintptr, from *column, pi
 	}
 }
 
-func readDurations(into rows, offset uintptr, from *column, picks []int32) int {
+func readDurations(into rows, offset uintptr, from *kernel.Column, picks []int32) int {
 	const longest = math.MaxInt64 / time.Microsecond
 	readIntegers[int64](into, offset, from, picks)
 	for i := range picks {
@@ -143,7 +147,7 @@ func readDurations(into rows, offset uintptr, from *column, picks []int32) int {
 }
 
 // write makes columns hold some structs. An error comes with the struct that it is about.
-func (l layout) write(columns []column, from rows) (int, error) {
+func (l layout) write(columns []kernel.Column, from rows) (int, error) {
 	for c := range l {
 		m, into := &l[c], &columns[c]
 		if i := m.write(into, from); i >= 0 {
@@ -159,7 +163,7 @@ func (l layout) write(columns []column, from rows) (int, error) {
 	return 0, nil
 }
 
-func (m *member) write(into *column, from rows) int {
+func (m *member) write(into *kernel.Column, from rows) int {
 	switch m.kind {
 	case reflect.String:
 		into.Texts = resize(into.Texts, from.n)
@@ -190,7 +194,7 @@ func (m *member) write(into *column, from rows) int {
 	return -1
 }
 
-func writeFloats[T float32 | float64](into *column, from rows, offset uintptr) {
+func writeFloats[T float32 | float64](into *kernel.Column, from rows, offset uintptr) {
 	into.Floats = resize(into.Floats, from.n)
 	for i := range into.Floats {
 		into.Floats[i] = float64(*fieldAt[T](from, i, offset))

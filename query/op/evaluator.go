@@ -1,6 +1,10 @@
 package op
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/weir-stream/weir/internal/kernel"
+)
 
 // These verbs are those of weir's query/internal/udf, which documents them.
 const (
@@ -18,13 +22,13 @@ type evaluator[In, Out, State any] struct {
 	other   State
 	reader  decoder
 	writer  encoder
-	encoded [1]column
+	encoded [1]kernel.Column
 	// reply is the columns or encoded.
-	reply []column
+	reply []kernel.Column
 }
 
 func newEvaluator[In, Out, State any](f *function, state *codec, a Aggregate[In, Out, State]) *evaluator[In, Out, State] {
-	return &evaluator[In, Out, State]{runner: runner[In, Out, State]{in: f.in, out: f.out, state: state, columns: make([]column, 1)}, Aggregate: a}
+	return &evaluator[In, Out, State]{runner: runner[In, Out, State]{in: f.in, out: f.out, state: state, columns: make([]kernel.Column, 1)}, Aggregate: a}
 }
 
 func (r *runner[In, Out, State]) attempt(work func() error) (err error) {
@@ -32,12 +36,12 @@ func (r *runner[In, Out, State]) attempt(work func() error) (err error) {
 	return work()
 }
 
-func (e *evaluator[In, Out, State]) guard(work func() error) ([]column, error) {
+func (e *evaluator[In, Out, State]) guard(work func() error) ([]kernel.Column, error) {
 	err := e.attempt(work)
 	return e.reply, err
 }
 
-func (e *evaluator[In, Out, State]) readArguments(args []column) error {
+func (e *evaluator[In, Out, State]) readArguments(args []kernel.Column) error {
 	n := len(args[0].Ints) + len(args[0].Floats) + len(args[0].Texts)
 	for len(e.picks) < n {
 		e.picks = append(e.picks, int32(len(e.picks)))
@@ -53,7 +57,7 @@ func (e *evaluator[In, Out, State]) writeResults() error {
 	return err
 }
 
-func (e *evaluator[In, Out, State]) aggregate(verb uint32, in []column) error {
+func (e *evaluator[In, Out, State]) aggregate(verb uint32, in []kernel.Column) error {
 	e.states = resize(e.states, len(in[0].Texts))
 	defer clear(e.states)
 	for i, encoded := range in[0].Texts {

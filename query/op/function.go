@@ -3,9 +3,10 @@ package op
 import (
 	"errors"
 	"fmt"
-	"iter"
 	"reflect"
 	"slices"
+
+	"github.com/weir-stream/weir/internal/kernel"
 )
 
 // Function is an [Aggregate], or what [Scalar] returns.
@@ -15,23 +16,21 @@ import (
 // function then gives NULL, and an aggregate leaves the row out.
 type Function interface{ describe() *function }
 
-// function is a Function that has been checked, as the engine sees it.
+// function is a Function that has been checked. It is a kernel.Function.
 type function struct {
 	aggregate bool
 	in, out   layout
-	open      func() caller
+	open      func() kernel.Caller
 	err       error
 }
 
-type caller = func(verb uint32, in []column) ([]column, error)
-
 func (f *function) describe() *function { return f }
 
-func (f *function) Describe() (aggregate bool, args []field, result field) {
-	return f.aggregate, f.in.fields(), f.out[0].field
+func (f *function) Describe() (aggregate bool, args []kernel.Field, result kernel.Field) {
+	return f.aggregate, f.in.fields(), f.out[0].Field
 }
 
-func (f *function) Open() caller { return f.open() }
+func (f *function) Open() kernel.Caller { return f.open() }
 
 func functionOf[In, Out any]() *function {
 	const maxArgs = 32
@@ -54,9 +53,9 @@ func Scalar[In, Out any](compute func(In) Out) Function {
 	if compute == nil {
 		f.err = errors.New("it is nil")
 	}
-	f.open = func() caller {
+	f.open = func() kernel.Caller {
 		e := newEvaluator(f, nil, Aggregate[In, Out, struct{}]{})
-		return func(_ uint32, args []column) ([]column, error) {
+		return func(_ uint32, args []kernel.Column) ([]kernel.Column, error) {
 			return e.guard(func() error {
 				if err := e.readArguments(args); err != nil {
 					return err
@@ -92,23 +91,11 @@ func (a Aggregate[In, Out, State]) describe() *function {
 	if f.aggregate, f.err = true, errors.Join(f.err, err); a.Add == nil || a.Merge == nil || a.Result == nil {
 		f.err = errors.New("it needs Add, Merge and Result")
 	}
-	f.open = func() caller {
+	f.open = func() kernel.Caller {
 		e := newEvaluator(f, state, a)
-		return func(verb uint32, in []column) ([]column, error) {
+		return func(verb uint32, in []kernel.Column) ([]kernel.Column, error) {
 			return e.guard(func() error { return e.aggregate(verb, in) })
 		}
 	}
 	return f
 }
-
-var functions = registry[Function]{kind: "function"}
-
-// RegisterFunction is [Register] for a scalar or aggregate function. One with the
-// name of a built-in function can be called only from a module, under another name.
-func RegisterFunction(name string, f Function) {
-	described := f.describe()
-	functions.add(name, described, described.err)
-}
-
-// RegisteredFunctions is [Registered] for scalar and aggregate functions.
-func RegisteredFunctions() iter.Seq2[string, Function] { return functions.all }

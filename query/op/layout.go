@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/weir-stream/weir/internal/kernel"
 )
 
 var (
@@ -20,7 +22,7 @@ type layout []member
 
 // member is one column of a layout.
 type member struct {
-	field
+	kernel.Field
 	// kind is reflect.Struct for a time.
 	kind   reflect.Kind
 	offset uintptr
@@ -64,7 +66,7 @@ func layoutOf(t reflect.Type, name string) (layout, error) {
 }
 
 func memberOf(t reflect.Type, name string) (member, bool) {
-	m := member{field: field{Name: name}}
+	m := member{Field: kernel.Field{Name: name}}
 	if t.Kind() == reflect.Struct {
 		// A struct that embeds a Null has its method too.
 		if null, ok := reflect.Zero(t).Interface().(interface{ nullable() reflect.Type }); ok && null.nullable() == t {
@@ -99,10 +101,10 @@ func (l layout) shifted(by uintptr) layout {
 	return l
 }
 
-func (l layout) fields() []field {
-	fields := make([]field, len(l))
+func (l layout) fields() []kernel.Field {
+	fields := make([]kernel.Field, len(l))
 	for i, m := range l {
-		fields[i] = m.field
+		fields[i] = m.Field
 	}
 	return fields
 }

@@ -4,21 +4,21 @@
 //
 // An operator is a function of an event, a collector and the state of the event's
 // key. weir orders the events, and checkpoints, moves and limits the state. The
-// package imports only the standard library, so one source also builds for WebAssembly.
+// package pulls in nothing of the engine, so one source also builds for WebAssembly.
 //
 // # Events and results
 //
-// In and Out are structs whose fields are columns. A field TripTime is the column
-// trip_time, and reads triptime too, in any letter case. The tag `weir:"name"`
-// renames a field, and `weir:"-"` leaves it out. Embedded structs are flattened.
-// A field is a bool, an integer, a float, a string, a time.Time, a time.Duration,
-// or a [Null] of one of those; any other field reads NULL as its zero value.
-// In place of a struct, one such value is a single column.
+// In and Out are structs whose fields, exported or not, are columns. A field TripTime
+// is the column trip_time, and reads triptime too, in any letter case. The tag
+// `weir:"name"` renames a field, and `weir:"-"` leaves it out. Embedded structs are
+// flattened. A field is a bool, an integer, a float, a string, a time.Time, a
+// time.Duration, or a [Null] of one of those. Unless it is a Null, it reads NULL as
+// its zero value. In place of a struct, one such value is a single column.
 //
 // # State
 //
 // A key's state starts as the zero value. It may be made of booleans, numbers,
-// strings, arrays, slices, maps and structs, exported or not, and of types whose
+// strings, times, arrays, slices, maps and structs, exported or not, and of types whose
 // pointers have both encoding.BinaryAppender and encoding.BinaryUnmarshaler.
 // Slices and maps that share memory no longer do after a restore, and empty
 // slices come back nil.
@@ -34,10 +34,11 @@ package op
 import (
 	"errors"
 	"fmt"
-	"iter"
 	"reflect"
 	"slices"
 	"time"
+
+	"github.com/weir-stream/weir/internal/kernel"
 )
 
 // Operator is a [Keyed], or what [Stateless] or [MapReduce] returns.
@@ -93,7 +94,7 @@ func (k Keyed[In, Out, State]) defineWith(in, out layout, err error) *definition
 	if err = errors.Join(err, stateErr, k.check()); err != nil {
 		return &definition{err: err}
 	}
-	d, own := &definition{}, spec{
+	d, own := &definition{}, kernel.Spec{
 		In: in.fields(), Out: out.fields(), Stateful: true, Timers: k.OnTimer != nil, Commutative: k.Commutative,
 		Tumbling: k.Tumbling.Microseconds(), Shape: fmt.Sprintf("version %d of %s", k.Version, state.shape),
 	}
@@ -104,7 +105,7 @@ func (k Keyed[In, Out, State]) defineWith(in, out layout, err error) *definition
 		d.specs, d.opens, own.Keys = slices.Clone(first.specs), slices.Clone(first.opens), len(first.specs[0].Out)
 	}
 	d.specs = append(d.specs, own)
-	d.opens = append(d.opens, func() kernel { return newRunner(k, in, out, state) })
+	d.opens = append(d.opens, func() kernel.Kernel { return newRunner(k, in, out, state) })
 	return d
 }
 
@@ -144,8 +145,8 @@ func stateless[In, Out any](process func(In, *Collector[Out]), out layout, outEr
 	}
 	k := Keyed[In, Out, struct{}]{Process: func(event In, out *Collector[Out], _ *struct{}) { process(event, out) }}
 	return &definition{
-		specs: []spec{{In: in.fields(), Out: out.fields()}},
-		opens: []func() kernel{func() kernel { return newRunner(k, in, out, nil) }},
+		specs: []kernel.Spec{{In: in.fields(), Out: out.fields()}},
+		opens: []func() kernel.Kernel{func() kernel.Kernel { return newRunner(k, in, out, nil) }},
 	}
 }
 
@@ -187,16 +188,3 @@ func MapReduce[In, Key, Value, Result any](
 	}
 	return d
 }
-
-var operators = registry[Operator]{kind: "operator", reserved: []string{"tumble", "hop", "session", "unnest", "table", "lateral"}}
-
-// Register lets queries in this program call an operator by a name, in any letter
-// case. Call it from an init function, or before any node starts. It panics if
-// the name is taken or is no SQL word, or if the operator's types cannot be used.
-func Register(name string, operator Operator) {
-	d := operator.define()
-	operators.add(name, d, d.err)
-}
-
-// Registered gives the operators that have been registered, by their names in lower case and in that order.
-func Registered() iter.Seq2[string, Operator] { return operators.all }

@@ -45,6 +45,7 @@ func second(s int) time.Time { return time.Unix(int64(s), 0).UTC() }
 func explode(values []int, i int) int { return values[i] }
 
 func init() {
+	op.RegisterFunction("mean", op.Scalar(func(x float64) float64 { return -x }))
 	op.Register("Same", op.Stateless(func(e everything, out *op.Collector[everything]) { out.Emit(e) }))
 	op.Register("small", op.Stateless(func(n int8, out *op.Collector[uint64]) { out.Emit(uint64(n)) }))
 	op.Register("words", op.MapReduce(time.Minute, func(text string, emit func(string, int)) {
@@ -130,6 +131,23 @@ func TestAFailureSaysWhereItWas(t *testing.T) {
 	wantWords(t, err, "too large for a BIGINT")
 }
 
+func TestMistakenCallsSayWhatToDo(t *testing.T) {
+	for sql, want := range map[string]string{
+		"SELECT mean(value) FROM events":          "MEAN is a built-in function, and this program has registered another",
+		"SELECT small(value) FROM events":         "small is an operator, which goes in FROM",
+		"SELECT value AS n, 1 AS m FROM events":   `no column "value"; there are n, m`,
+		"SELECT 0.5 * value AS value FROM events": `"value" is DOUBLE, but its field reads BIGINT`,
+	} {
+		_, err := optest.Run[struct{ Value int }](sql, []int{1})
+		wantWords(t, err, want)
+	}
+}
+
+func TestATestsFloatsReadIntegers(t *testing.T) {
+	got, err := optest.Run[float64]("SELECT value FROM events WHERE value > 1", []int{1, 2, 3})
+	expect(t, got, err)(2, 3)
+}
+
 func TestRegisterRefusesWhatCannotWork(t *testing.T) {
 	process := func(line, *op.Collector[int], *int) {}
 	for _, c := range []struct {
@@ -138,6 +156,7 @@ func TestRegisterRefusesWhatCannotWork(t *testing.T) {
 		want     string
 	}{
 		{"same", op.Keyed[line, int, int]{Process: process}, "has that name"},
+		{"mean", op.Keyed[line, int, int]{Process: process}, "has that name"},
 		{"a-b", op.Keyed[line, int, int]{Process: process}, "letters, digits"},
 		{"Tumble", op.Keyed[line, int, int]{Process: process}, "SQL has that name"},
 		{"x", op.Keyed[line, int, int]{}, "no Process"},

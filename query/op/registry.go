@@ -3,52 +3,40 @@ package op
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-	"sync"
+
+	"github.com/weir-stream/weir/internal/kernel"
 )
 
-// registry holds a program's operators, or its functions, by their names in lower case.
-type registry[T any] struct {
-	kind     string
-	reserved []string
-
-	mu     sync.Mutex
-	byName map[string]T
+// Register lets queries in this program call an operator by a name, in any letter
+// case. Call it from an init function, or before any node starts. It panics if
+// the name is taken or is no SQL word, or if the operator's types cannot be used.
+func Register(name string, operator Operator) {
+	d := operator.define()
+	register(kernel.Native{Name: name, Operator: d}, d.err)
 }
 
-// add panics if the name cannot be used, or with err, which says why the entry cannot.
-func (r *registry[T]) add(name string, entry T, err error) {
-	name = strings.ToLower(name)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	switch _, taken := r.byName[name]; {
-	case !isWord(name):
+// RegisterFunction is [Register] for a scalar or aggregate function. If a built-in
+// function has the name too, this program refuses queries that call it. A module
+// can still give the function under another name.
+func RegisterFunction(name string, f Function) {
+	described := f.describe()
+	register(kernel.Native{Name: name, Function: described}, described.err)
+}
+
+// register panics if the name cannot be used, or with err, which says why the rest cannot.
+func register(n kernel.Native, err error) {
+	switch n.Name = strings.ToLower(n.Name); {
+	case !isWord(n.Name):
 		err = errors.New("a name is up to 64 letters, digits and underscores, and does not start with a digit")
-	case slices.Contains(r.reserved, name):
+	case n.Operator != nil && slices.Contains([]string{"tumble", "hop", "session", "unnest", "table", "lateral"}, n.Name):
 		err = errors.New("SQL has that name already")
-	case taken:
-		err = fmt.Errorf("another %s has that name", r.kind)
+	case err == nil && !kernel.Register(n):
+		err = errors.New("another operator or function has that name")
 	}
 	if err != nil {
-		panic(fmt.Sprintf("op: cannot register %q: %v", name, err))
-	}
-	if r.byName == nil {
-		r.byName = map[string]T{}
-	}
-	r.byName[name] = entry
-}
-
-// all gives the entries in order of their names.
-func (r *registry[T]) all(yield func(string, T) bool) {
-	r.mu.Lock()
-	entries := maps.Clone(r.byName)
-	r.mu.Unlock()
-	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		if !yield(name, entries[name]) {
-			return
-		}
+		panic(fmt.Sprintf("op: cannot register %q: %v", n.Name, err))
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"strings"
 	"unsafe"
+
+	"github.com/weir-stream/weir/internal/kernel"
 )
 
 // enoughRows is the output after which a call stops early.
@@ -29,7 +31,7 @@ type runner[In, Out, State any] struct {
 	events    []In
 	texts     texts
 	collector Collector[Out]
-	columns   []column
+	columns   []kernel.Column
 	gauge     gauge
 	// encoder would escape to the heap for each key, were it not kept here.
 	encoder encoder
@@ -42,14 +44,14 @@ type size struct {
 	pause, wait int32
 }
 
-func newRunner[In, Out, State any](k Keyed[In, Out, State], in, out layout, state *codec) kernel {
+func newRunner[In, Out, State any](k Keyed[In, Out, State], in, out layout, state *codec) kernel.Kernel {
 	return &runner[In, Out, State]{
-		Keyed: k, in: in, out: out, state: state, columns: make([]column, len(out)),
+		Keyed: k, in: in, out: out, state: state, columns: make([]kernel.Column, len(out)),
 		collector: Collector[Out]{window: k.Tumbling.Microseconds(), stateful: state != nil, timers: k.OnTimer != nil},
 	}
 }
 
-func (r *runner[In, Out, State]) Run(c *call) (err error) {
+func (r *runner[In, Out, State]) Run(c *kernel.Call) (err error) {
 	out := &r.collector
 	out.rows, out.origins, out.requests = out.rows[:0], out.origins[:0], out.requests[:0]
 	out.call, out.step, out.stop = c, -1, math.MaxInt64
@@ -76,7 +78,7 @@ func (r *runner[In, Out, State]) Run(c *call) (err error) {
 	return nil
 }
 
-func (r *runner[In, Out, State]) runSteps(c *call) {
+func (r *runner[In, Out, State]) runSteps(c *kernel.Call) {
 	r.calls++
 	out, measured := &r.collector, r.state.measure != nil
 	for out.step = 0; out.step < len(c.Rows) && c.Times[out.step] < out.stop && len(out.rows) < enoughRows; out.step++ {
@@ -85,14 +87,14 @@ func (r *runner[In, Out, State]) runSteps(c *call) {
 		switch row := c.Rows[out.step]; {
 		case row >= 0:
 			r.Process(r.events[out.step], out, state)
-		case row == closeStep:
+		case row == kernel.Close:
 			if r.OnClose != nil {
 				r.OnClose(out, state)
 			}
 			out.cleared = false
 			r.Free(slot)
 			continue
-		case row == timerStep && r.clearedIn[slot] != r.calls:
+		case row == kernel.Timer && r.clearedIn[slot] != r.calls:
 			r.OnTimer(out, state)
 		}
 		if out.cleared {
@@ -100,7 +102,7 @@ func (r *runner[In, Out, State]) runSteps(c *call) {
 			if out.cleared = false; out.timers {
 				r.clearedIn[slot] = r.calls
 			}
-			out.requests = append(out.requests, request{Step: int32(out.step), Kind: clearSlot})
+			out.requests = append(out.requests, kernel.Request{Step: int32(out.step), Kind: kernel.Clear})
 		} else if measured {
 			if r.sizes[slot].wait--; r.sizes[slot].wait < 0 {
 				r.measure(slot)

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/weir-stream/weir/internal/kernel"
-	"github.com/weir-stream/weir/query/op"
 )
 
 // maxOfferedOperators bounds the names in each advert. The others run at their query's home.
@@ -12,9 +11,9 @@ const maxOfferedOperators = 64
 
 // offeredOperators lists this program's operators that have a stage which can run beside a table.
 func offeredOperators() (names []string) {
-	for name, operator := range op.Registered() {
-		if !operator.(kernel.Definition).Describe()[0].Stateful && len(names) < maxOfferedOperators {
-			names = append(names, name)
+	for _, n := range kernel.Natives() {
+		if n.Operator != nil && !n.Operator.Describe()[0].Stateful && len(names) < maxOfferedOperators {
+			names = append(names, n.Name)
 		}
 	}
 	return names

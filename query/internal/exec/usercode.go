@@ -13,19 +13,20 @@ import (
 	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/internal/suggest"
 	"github.com/weir-stream/weir/query/internal/wasm"
-	"github.com/weir-stream/weir/query/op"
 )
 
 var errBadKernel = errors.New("its answer to the engine is malformed")
 
 // Operator returns the operator that this program has registered by a name in lower case.
 func Operator(name string) (kernel.Definition, error) {
+	if found := kernel.Find(name).Operator; found != nil {
+		return found, nil
+	}
 	var names []string
-	for each, operator := range op.Registered() {
-		if each == name {
-			return operator.(kernel.Definition), nil
+	for _, native := range kernel.Natives() {
+		if native.Operator != nil {
+			names = append(names, native.Name)
 		}
-		names = append(names, each)
 	}
 	hint := suggest.Hint(name, append(names, "tumble", "hop", "session"))
 	if hint == "" {

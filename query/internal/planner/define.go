@@ -18,7 +18,7 @@ import (
 func Define(s *sql.Statement, signatures []udf.Signature) (*plan.Function, error) {
 	name := strings.ToLower(s.Name.Text)
 	if isBuiltIn(name) || !sql.IsPlainCall(name) {
-		return nil, sql.Errorf(s.Name.At, "%q is not a name that SQL leaves free: choose another word, and name the module's function with the option export", s.Name.Text)
+		return nil, sql.Errorf(s.Name.At, "%q is the name of a built-in function, or a keyword: choose another word, and name the module's function with the option export", s.Name.Text)
 	}
 	export, exportAt, timeout, memory := name, s.Name.At, plan.DefaultTimeout, int64(0)
 	for _, option := range s.Options {

@@ -3,6 +3,7 @@ package planner
 import (
 	"slices"
 
+	"github.com/weir-stream/weir/internal/kernel"
 	"github.com/weir-stream/weir/internal/plan"
 	"github.com/weir-stream/weir/query/internal/exec"
 	"github.com/weir-stream/weir/query/internal/expr"
@@ -32,6 +33,21 @@ func (b *binder) userFunction(name string) *plan.Function {
 	return nil
 }
 
+// checkNative refuses a call that seems to mean something of the program's own, but would not reach it.
+func (b *binder) checkNative(e *sql.Expr) error {
+	switch native := kernel.Find(e.Func); {
+	case native.Function != nil && isBuiltIn(e.Func):
+		return b.errorf(e.At, "%s is a built-in function, and this program has registered another of that name: rename yours", upper(e))
+	case native.Operator != nil && !isBuiltIn(e.Func) && b.userFunction(e.Func) == nil:
+		return b.misplacedOperator(e)
+	}
+	return nil
+}
+
+func (b *binder) misplacedOperator(e *sql.Expr) error {
+	return b.errorf(e.At, "%[1]s is an operator, which goes in FROM, as in FROM %[1]s(TABLE t PARTITION BY k ORDER BY ts)", e.Func)
+}
+
 func (b *binder) isAggregate(name string) bool {
 	f := b.userFunction(name)
 	return exec.IsAggregate(name) || f != nil && f.Kind == plan.AggregateFunction
@@ -48,7 +64,7 @@ func (b *binder) resolveCall(name string, args []plan.Expr, distinct bool) (plan
 func (s *selection) userCall(e *sql.Expr, in clause) (value, error) {
 	f := s.userFunction(e.Func)
 	if f.Kind == plan.OperatorFunction {
-		return value{}, s.errorf(e.At, "%[1]s is an operator, which goes in FROM, as in FROM %[1]s(TABLE t PARTITION BY k ORDER BY ts)", f.Name)
+		return value{}, s.misplacedOperator(e)
 	}
 	if e.Distinct || e.Filter != nil {
 		return value{}, s.errorf(e.At, "%s is not an aggregate, so it takes neither DISTINCT nor FILTER", upper(e))

@@ -180,7 +180,7 @@ func (c *operatorCall) columnFor(field string) (entry, error) {
 			return entry{}, c.place.errorf("%s takes one value, so its table needs one column besides the time and the keys: select them in a subquery", c.base.Name)
 		}
 	case len(found) == 0:
-		found = slices.DeleteFunc(slices.Clone(c.input), func(e entry) bool { return e.hidden || e.merged || !sameField(e.name, field) })
+		found = slices.DeleteFunc(slices.Clone(c.input), func(e entry) bool { return e.hidden || e.merged || !kernel.SameName(e.name, field) })
 	}
 	switch {
 	case len(found) == 0:
@@ -189,10 +189,6 @@ func (c *operatorCall) columnFor(field string) (entry, error) {
 		return entry{}, c.ambiguous(name, found)
 	}
 	return found[0], nil
-}
-
-func sameField(a, b string) bool {
-	return strings.EqualFold(strings.ReplaceAll(a, "_", ""), strings.ReplaceAll(b, "_", ""))
 }
 
 func (e entry) is(c id) bool { return e.IsColumn() && e.Column == c }
@@ -283,7 +279,7 @@ func (c *operatorCall) addStateful(index int, stage kernel.Spec, earlier scope) 
 	var results scope
 	for i, key := range keys {
 		r.echoes[key.Column] = p.State.Partition[i]
-		if same := slices.IndexFunc(own, func(e entry) bool { return sameField(e.name, key.name) }); same >= 0 {
+		if same := slices.IndexFunc(own, func(e entry) bool { return kernel.SameName(e.name, key.name) }); same >= 0 {
 			r.echoes[own[same].Column] = p.State.Partition[i]
 		} else {
 			results = results.with(key)

@@ -210,7 +210,9 @@ func typeOf(shape batch.Column) batch.Type {
 
 func (s *selection) function(e *sql.Expr, in clause) (value, error) {
 	kind, bound, ofWindow := windowFunction(e.Func)
-	switch {
+	switch err := s.checkNative(e); {
+	case err != nil:
+		return value{}, err
 	case e.Over != nil:
 		return s.overCall(e, in)
 	case s.isAggregate(e.Func) || e.Func == "margin":

@@ -4,48 +4,38 @@ import (
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/kernel"
 	"github.com/weir-stream/weir/internal/plan"
-	"github.com/weir-stream/weir/query/op"
 )
-
-// registered is what package op makes of a function.
-type registered = interface {
-	Describe() (aggregate bool, args []kernel.Field, result kernel.Field)
-	Open() func(verb uint32, in []kernel.Column) ([]kernel.Column, error)
-}
 
 // Native is a function or an operator that is built into the program.
 type Native struct {
 	Signature
 	// Operator is nil for a function.
 	Operator kernel.Definition
-	function registered
+	function kernel.Function
 }
 
-// Natives lists the scalar and aggregate functions by name, and then the operators.
+// Natives lists the functions and operators by name.
 func Natives() (all []Native) {
-	for name, f := range op.RegisteredFunctions() {
-		all = append(all, nativeOf(name, f.(registered)))
-	}
-	for name, operator := range op.Registered() {
-		d := operator.(kernel.Definition)
-		all = append(all, Native{Signature: Signature{Name: name, Kind: plan.OperatorFunction, Stages: d.Describe()}, Operator: d})
+	for _, registered := range kernel.Natives() {
+		all = append(all, nativeOf(registered))
 	}
 	return all
 }
 
 // Find returns the scalar or aggregate function that is registered under a name.
 func Find(name string) (_ Native, found bool) {
-	for own, f := range op.RegisteredFunctions() {
-		if own == name {
-			return nativeOf(name, f.(registered)), true
-		}
+	if registered := kernel.Find(name); registered.Function != nil {
+		return nativeOf(registered), true
 	}
 	return Native{}, false
 }
 
-func nativeOf(name string, f registered) Native {
-	aggregate, args, result := f.Describe()
-	n := Native{Signature: Signature{Name: name, Kind: plan.ScalarFunction, Result: TypeOf(result)}, function: f}
+func nativeOf(r kernel.Native) Native {
+	if r.Operator != nil {
+		return Native{Signature: Signature{Name: r.Name, Kind: plan.OperatorFunction, Stages: r.Operator.Describe()}, Operator: r.Operator}
+	}
+	aggregate, args, result := r.Function.Describe()
+	n := Native{Signature: Signature{Name: r.Name, Kind: plan.ScalarFunction, Result: TypeOf(result)}, function: r.Function}
 	if aggregate {
 		n.Kind = plan.AggregateFunction
 	}
@@ -65,7 +55,7 @@ func TypeOf(f kernel.Field) (t batch.Type) {
 func (n Native) New() Callee { return &nativeCallee{call: n.function.Open(), result: n.Result} }
 
 type nativeCallee struct {
-	call   func(uint32, []kernel.Column) ([]kernel.Column, error)
+	call   kernel.Caller
 	result batch.Type
 	in     []kernel.Column
 	out    [1]batch.Vector

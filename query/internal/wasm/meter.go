@@ -103,12 +103,17 @@ func meter(code []byte) (metered []byte, _ needs, err error) {
 	return w.appendNames(metered, names), w.needs, nil
 }
 
+// ErrNoModule is the error for a file of another kind, such as a native build.
+var ErrNoModule = errors.New("it is not a WebAssembly module: build one with GOOS=wasip1 GOARCH=wasm go build")
+
+// IsModule reports whether a file begins as a module does.
+func IsModule(code []byte) bool { return bytes.HasPrefix(code, []byte(header)) }
+
 func split(code []byte) (sections [dataCountSection + 1][]byte, names []byte, err error) {
-	code, found := bytes.CutPrefix(code, []byte(header))
-	if !found {
-		return sections, nil, errors.New("it is not a WebAssembly module: build one with GOOS=wasip1 GOARCH=wasm go build")
+	if !IsModule(code) {
+		return sections, nil, ErrNoModule
 	}
-	r := reader{data: code}
+	r := reader{data: code[len(header):]}
 	for len(r.data) > 0 {
 		switch id, section := r.byte(), (reader{data: r.bytes()}); {
 		case id == customSection:
@@ -170,7 +175,7 @@ func (w *rewriter) rewriteImports(r *reader) (to []byte) {
 	w.imports, to = extend(r, maxImports, 1, "imports", func() {
 		module, name := string(r.bytes()), string(r.bytes())
 		if r.byte() != kindFunction || module != wasiModule && (module != hostModule || name != readyImport) {
-			r.refuse("it imports %.40q from %.40q, and may import only the functions of %s", name, module, wasiModule)
+			r.refuse("it imports %.40q from %.40q, and may import only the functions of %s: build it for WASI, as with GOOS=wasip1", name, module, wasiModule)
 		}
 		r.index()
 	})

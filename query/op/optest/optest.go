@@ -28,9 +28,10 @@ const (
 //
 //	alerts, err := optest.Run[Alert]("SELECT * FROM streak(events PARTITION BY host ORDER BY ts)", readings)
 //
-// The fields of Out are read from the results by name. Events may be in any order,
-// and none is late. Several times on the way, all state is stored and read
-// back, so a fault in its encoding shows in the results.
+// The fields of Out are read from the results by name, and one value in place of a
+// struct from their first column. Events may be in any order, and none is late.
+// Several times on the way, all state is stored and read back,
+// so a fault in its encoding shows in the results.
 func Run[Out, In any](sql string, events []In) ([]Out, error) {
 	table, columns, err := tableOf(events)
 	if err != nil {
@@ -94,20 +95,25 @@ func tableOf[In any](events []In) (*batch.Batch, []batch.Column, error) {
 // collector turns results into structs.
 type collector[Out any] struct {
 	kernel kernel.Kernel
+	fields []batch.Column
 	from   []int
 	rows   []Out
 }
 
-func newCollector[Out any](results []batch.Column) (*collector[Out], error) {
+func newCollector[Out any](results []batch.Column) (_ *collector[Out], err error) {
 	c := &collector[Out]{}
-	k, fields, _, err := open(op.Stateless(func(row Out, _ *op.Collector[struct{}]) { c.rows = append(c.rows, row) }))
-	c.kernel = k
-	for _, field := range fields {
-		i := slices.IndexFunc(results, func(result batch.Column) bool {
-			return field.Name == "" || strings.EqualFold(strings.ReplaceAll(result.Name, "_", ""), strings.ReplaceAll(field.Name, "_", ""))
-		})
-		if i < 0 || results[i].Type != field.Type {
-			return nil, fmt.Errorf("the results have no column %q of type %s", field.Name, field.Type)
+	c.kernel, c.fields, _, err = open(op.Stateless(func(row Out, _ *op.Collector[struct{}]) { c.rows = append(c.rows, row) }))
+	names := make([]string, len(results))
+	for i, result := range results {
+		names[i] = result.Name
+	}
+	for _, field := range c.fields {
+		i := slices.IndexFunc(names, func(name string) bool { return field.Name == "" || kernel.SameName(name, field.Name) })
+		if i < 0 {
+			return nil, fmt.Errorf("the results have no column %q; there are %s", field.Name, strings.Join(names, ", "))
+		}
+		if given := results[i].Type; given != field.Type && (given != batch.Int || field.Type != batch.Float) {
+			return nil, fmt.Errorf("the results' column %q is %s, but its field reads %s", names[i], given, field.Type)
 		}
 		c.from = append(c.from, i)
 	}
@@ -120,9 +126,16 @@ func (c *collector[Out]) Push(b *batch.Batch) error {
 		rows[i] = int32(b.Row(i))
 	}
 	call := callOf(rows)
-	for _, i := range c.from {
+	for f, i := range c.from {
 		v := b.Columns[i]
-		call.In = append(call.In, kernel.Column{Ints: v.Ints, Floats: v.Floats, Texts: v.Texts, Nulls: v.Nulls})
+		column := kernel.Column{Ints: v.Ints, Floats: v.Floats, Texts: v.Texts, Nulls: v.Nulls}
+		if v.Type != c.fields[f].Type {
+			column.Floats = make([]float64, len(v.Ints))
+			for row, n := range v.Ints {
+				column.Floats[row] = float64(n)
+			}
+		}
+		call.In = append(call.In, column)
 	}
 	return c.kernel.Run(call)
 }
