@@ -92,14 +92,14 @@ func (s sketch) assemble() []byte {
 }
 
 // link returns a module's function under a limit of 16 MB.
-func link(t testing.TB, code []byte, export string, account *operator.Memory) udf.Callee {
+func link(t testing.TB, code []byte, account *operator.Memory) udf.Callee {
 	t.Helper()
 	m := Load(code, "")
 	signatures, err := m.Signatures()
 	if err != nil {
 		t.Fatal(err)
 	}
-	f := signatures[slices.IndexFunc(signatures, func(s udf.Signature) bool { return s.Name == export })].Function()
+	f := signatures[0].Function()
 	f.Module, f.Timeout, f.Memory = Hash(code), MaxTimeout, 16<<20
 	return newInstance(m, *f, account).Callee(f)
 }

@@ -26,7 +26,7 @@ func forEver(body ...[]byte) []byte {
 
 func TestAModuleNeedsNoSDK(t *testing.T) {
 	account := operator.NewMemory(1<<30, nil)
-	out, err := apply(link(t, sketch{}.assemble(), "f", account))
+	out, err := apply(link(t, sketch{}.assemble(), account))
 	if err != nil || len(out) != 1 || !slices.Equal(out[0].Ints, []int64{42}) || account.Used()>>20 != 4 {
 		t.Fatalf("got %v, %v, with %d bytes charged", out, err, account.Used())
 	}
@@ -64,7 +64,7 @@ func TestFaultsEndAnInstance(t *testing.T) {
 				c.account = 1 << 30
 			}
 			account := operator.NewMemory(c.account, nil)
-			f := link(t, c.assemble(), "f", account)
+			f := link(t, c.assemble(), account)
 			if c.want == tooLong {
 				f.(*callee).instance.timeout = 20 * time.Millisecond
 			}
@@ -84,7 +84,7 @@ func TestFaultsEndAnInstance(t *testing.T) {
 func TestARunawayModuleLetsTheCollectorRun(t *testing.T) {
 	const entered, released, opI32Load, opI32Store, opI32Eqz = 1 << 20, 1<<20 + 4, 0x28, 0x36, 0x45
 	body := slices.Concat(i32(entered), i32(1), []byte{opI32Store, 2, 0, opLoop, typeEmpty}, i32(released), []byte{opI32Load, 2, 0, opI32Eqz, opBrIf, 0, opEnd})
-	f := link(t, sketch{body: body}.assemble(), "f", operator.NewMemory(1<<30, nil)).(*callee)
+	f := link(t, sketch{body: body}.assemble(), operator.NewMemory(1<<30, nil)).(*callee)
 	if _, err := f.instance.locate(f.function); err != nil {
 		t.Fatal(err)
 	}

@@ -75,7 +75,7 @@ func TestShortcutsChangeNoResult(t *testing.T) {
 		testenv.Must(t, err)
 		want, _ := original.Memory().ReadUint64Le(answerAt)
 		testenv.Must(t, original.Close(ctx))
-		if got, err := apply(link(t, module, "f", operator.NewMemory(1<<30, nil))); err != nil || uint64(got[0].Ints[0]) != want {
+		if got, err := apply(link(t, module, operator.NewMemory(1<<30, nil))); err != nil || uint64(got[0].Ints[0]) != want {
 			t.Fatalf("%x gives %v and %v, want %d", body, got, err, want)
 		}
 	}
