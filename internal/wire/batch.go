@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"iter"
 	"math"
-	"math/bits"
 	"slices"
 	"unsafe"
 
@@ -79,7 +78,7 @@ func appendVector(to []byte, b *batch.Batch, v *batch.Vector) []byte {
 			to = AppendText(to, value)
 		}
 	default:
-		to = appendInts(to, v.Ints[:b.Rows], rows)
+		to = AppendInts(to, v.Ints[:b.Rows], rows)
 	}
 	return to
 }
@@ -127,29 +126,6 @@ func appendFloats(to []byte, values []float64, rows []int32) []byte {
 		to = AppendFloat(to, values[row])
 	}
 	return to
-}
-
-// appendInts writes the least value, and then how far above it each one is, all
-// in as many bytes as the furthest needs. A constant column takes none, and
-// neither side has a branch that depends on a value.
-func appendInts(to []byte, values []int64, rows []int32) []byte {
-	least, most, n := int64(math.MaxInt64), int64(math.MinInt64), 0
-	for value := range valuesAt(values, rows) {
-		least, most, n = min(least, value), max(most, value), n+1
-	}
-	width := (bits.Len64(uint64(most-least)) + 7) / 8
-	to = append(AppendInt(to, least), byte(width))
-	if width == 0 {
-		return to
-	}
-	// Each value is written as eight bytes, of which the next overwrites the spare ones.
-	at := len(to)
-	to = slices.Grow(to, n*width+8)[:at+n*width+8]
-	for value := range valuesAt(values, rows) {
-		binary.LittleEndian.PutUint64(to[at:], uint64(value-least))
-		at += width
-	}
-	return to[:at]
 }
 
 // Batch reads a batch into b, whose columns give the types that it must have.
@@ -264,28 +240,18 @@ func (r *Reader) floats(v *batch.Vector) {
 }
 
 func (r *Reader) ints(v *batch.Vector) {
-	least, width := r.Int(), int(r.Byte())
-	if width > 8 {
-		r.Fail()
-	}
-	mask := uint64(1)<<(8*width) - 1
-	if rest, values := r.rest, v.Ints; !v.HasNulls() && len(rest) >= len(values)*width+8 {
-		for i := range values {
-			values[i] = least + int64(binary.LittleEndian.Uint64(rest[i*width:])&mask)
+	values, n := v.Ints, len(v.Ints)
+	for _, null := range v.Nulls {
+		if null {
+			n--
 		}
-		r.rest = rest[len(values)*width:]
-		return
 	}
-	for i := range v.Ints {
-		switch {
-		case v.IsNull(i):
-			v.Ints[i] = 0
-		case len(r.rest) >= 8:
-			v.Ints[i], r.rest = least+int64(binary.LittleEndian.Uint64(r.rest)&mask), r.rest[width:]
-		default:
-			var word [8]byte
-			copy(word[:], r.Take(width))
-			v.Ints[i] = least + int64(binary.LittleEndian.Uint64(word[:]))
+	r.Ints(values[:n])
+	// Each value moves back to its own row, past the NULLs.
+	for i := len(values) - 1; i >= n; i-- {
+		if values[i] = 0; !v.Nulls[i] {
+			n--
+			values[i] = values[n]
 		}
 	}
 }

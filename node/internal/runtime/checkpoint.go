@@ -3,6 +3,8 @@ package runtime
 import (
 	"encoding/binary"
 	"math/rand/v2"
+	"slices"
+	"sync"
 
 	"github.com/weir-stream/weir/internal/shard"
 	"github.com/weir-stream/weir/internal/wire"
@@ -36,6 +38,9 @@ type chain struct {
 // ending is how a query ended: well, unless it has a failure.
 type ending struct{ failure string }
 
+// drafts keeps the room of records that turned out much smaller, since clearing it anew costs more than a copy.
+var drafts = sync.Pool{New: func() any { return new([]byte) }}
+
 func checkpointKey(number uint64) []byte { return shard.Key(shard.Checkpoints, number) }
 
 // write adds the next checkpoint to a commit.
@@ -48,8 +53,10 @@ func (c *chain) write(q *Query, end *ending, into *shard.Batch) error {
 	// A delta may also hold twice as much old state, and growing a large record would copy it many times.
 	changed := q.changedBytes()
 	room := headRoom*(1+len(q.known)) + max(changed, min(c.lastBytes+c.lastBytes/8, 4*changed+sweptBytes))
+	draft := drafts.Get().(*[]byte)
+	defer drafts.Put(draft)
 	// The deltas come first, since they say which records are still needed.
-	record := wire.AppendUint(make([]byte, 0, room), uint64(len(merges)))
+	record := wire.AppendUint(slices.Grow((*draft)[:0], room), uint64(len(merges)))
 	needed := number
 	for _, m := range merges {
 		record = m.appendTimes(record)
@@ -77,7 +84,9 @@ func (c *chain) write(q *Query, end *ending, into *shard.Batch) error {
 	}
 
 	h := header{id: rand.Uint64(), previous: c.id, first: c.first, end: end}
-	record = h.append(record)
+	if record, *draft = h.append(record), nil; 2*len(record) < cap(record) {
+		record, *draft = slices.Clone(record), record
+	}
 	into.Put(checkpointKey(number), record)
 	c.last, c.id, c.untrimmed = number, h.id, c.untrimmed+len(record)
 	c.lastBytes = len(record)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"hash/crc32"
+	"time"
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/operator"
@@ -84,6 +85,8 @@ type part struct {
 	store store
 	// elsewhere says that its keys are in other chains, so that a restore keeps none.
 	elsewhere bool
+	// saving is the time that its records have taken to write.
+	saving time.Duration
 }
 
 // store writes and reads the records of one operator.
@@ -232,7 +235,9 @@ func (c *chain) Checkpoint(to []byte) ([]byte, int, error) {
 		p := &c.parts[i]
 		w.bytes = p.appendPosition(binary.LittleEndian.AppendUint32(append(w.bytes, byte(p.kind)), p.signature))
 		if p.store != nil {
+			p.saving -= stopwatch()
 			p.store.save(w)
+			p.saving += stopwatch()
 			w.event(endOfRecords)
 		}
 	}
@@ -256,15 +261,22 @@ func (c *chain) Checkpoint(to []byte) ([]byte, int, error) {
 func (c *chain) sweep(limit int) (done bool) {
 	c.writer.limit = limit
 	for i := range c.parts {
-		s := c.parts[i].store
-		if i == c.swept && (s == nil || s.sweep(&c.writer)) {
+		p := &c.parts[i]
+		if i == c.swept && (p.store == nil || p.sweep(&c.writer)) {
 			c.swept++
 		}
-		if s != nil {
+		if p.store != nil {
 			c.writer.event(endOfRecords)
 		}
 	}
 	return c.swept == len(c.parts)
+}
+
+func (p *part) sweep(w *deltaWriter) (done bool) {
+	p.saving -= stopwatch()
+	done = p.store.sweep(w)
+	p.saving += stopwatch()
+	return done
 }
 
 func (c *chain) count(cost int, lapping, lapEnded bool) {

@@ -50,12 +50,14 @@ type member struct {
 	underWay      []int
 	underWayBytes int
 
-	// output waits to be decoded into batch, of which row is the next.
+	// output waits to be decoded into batch, of which row is the next. places
+	// says where in a merged batch the rows from there on are about to go.
 	output      [][]byte
 	outputBytes int
 	batch       *batch.Batch
 	decoded     bool
 	row         int32
+	places      []int32
 
 	// These are as of the last request that is done.
 	bytes, changed, needs int

@@ -157,7 +157,7 @@ func (s *stageExit) Advance(p operator.Progress) error {
 // seat makes these the members, which have all key groups between them.
 func (s *stage) seat(members []*member) {
 	if s.members = members; s.groupRows == nil {
-		s.groupRows = new([operator.KeyGroups]int64)
+		s.groupRows, s.merged = new([operator.KeyGroups]int64), batch.New(s.types)
 	}
 	for i, m := range members {
 		for group := range operator.KeyGroups {
@@ -203,6 +203,10 @@ func (s *stage) charge() error {
 
 func (s *stage) stats() operator.KeyedStats {
 	stats := operator.KeyedStats{Kind: s.kind, Indivisible: s.indivisible(), RowsIn: s.rowsIn, RowsOut: s.rowsOut, Useful: s.useful, Shipping: s.shipping}
+	if s.home.chain != nil {
+		// Writing its checkpoints is work that goes with an operator.
+		stats.Useful += s.home.parts[s.part].saving
+	}
 	if s.whole != nil {
 		stats.Instances = []operator.InstanceStats{{Placement: operator.Placement{Groups: operator.AllGroups()}, Bytes: int64(s.whole.meter.bytes)}}
 		return stats

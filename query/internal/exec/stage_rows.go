@@ -127,8 +127,8 @@ func (s *stage) advanceMembers(input int, p operator.Progress) (err error) {
 		m.flush()
 	}
 	switch {
-	case s.byWindow:
-		err = s.mergeWindows()
+	case s.byWindow || len(s.members) == 1:
+		err = s.mergeBatches()
 	case s.order != nil:
 		err = s.mergeRows()
 	default:
@@ -139,101 +139,4 @@ func (s *stage) advanceMembers(input int, p operator.Progress) (err error) {
 	}
 	// What an operator passes on does not depend on its keys.
 	return s.out.Advance(s.members[0].progress)
-}
-
-// heads waits until each member has a batch or has no more, and lists the former.
-func (s *stage) heads(list []*member) ([]*member, error) {
-	for {
-		known := true
-		list = list[:0]
-		for _, m := range s.members {
-			b, err := s.head(m)
-			if err != nil {
-				return nil, err
-			}
-			if known = known && (b != nil || m.idle()); b != nil {
-				list = append(list, m)
-			}
-		}
-		if known {
-			return list, nil
-		}
-		if err := s.home.env.Crew.Await(); err != nil {
-			return nil, err
-		}
-	}
-}
-
-func (s *stage) mergeWindows() (err error) {
-	for ready := []*member(nil); ; {
-		if ready, err = s.heads(ready); len(ready) == 0 {
-			return err
-		}
-		first := slices.MinFunc(ready, func(a, b *member) int {
-			return cmp.Or(cmp.Compare(a.batch.Span.End, b.batch.Span.End), cmp.Compare(a.batch.Span.Start, b.batch.Span.Start))
-		})
-		first.decoded = false
-		if err := s.emit(first.batch); err != nil {
-			return err
-		}
-	}
-}
-
-func (s *stage) mergeRows() (err error) {
-	if s.merged == nil {
-		s.merged = batch.New(s.types)
-	}
-	for ready := []*member(nil); ; {
-		if ready, err = s.heads(ready); len(ready) == 0 {
-			return cmp.Or(err, s.emitMerged())
-		}
-		began, full := stopwatch(), false
-		for more := true; more && s.merged.Rows < emitRows; {
-			first := ready[0]
-			for _, m := range ready[1:] {
-				if s.order.compare(m.batch, m.row, first.batch, first.row) < 0 {
-					first = m
-				}
-			}
-			if s.apart && s.merged.Rows > 0 && first.batch.Span != s.merged.Span {
-				full = true
-				break
-			}
-			s.appendMerged(first.batch, first.row)
-			first.row++
-			more = int(first.row) < first.batch.Rows
-			first.decoded = more
-		}
-		if s.shipping += stopwatch() - began; full || s.merged.Rows == emitRows {
-			if err := s.emitMerged(); err != nil {
-				return err
-			}
-		}
-	}
-}
-
-func (s *stage) appendMerged(from *batch.Batch, row int32) {
-	to, span := s.merged, from.Span
-	for c, v := range from.Columns {
-		to.Columns[c].Append(v.Value(int(row)))
-	}
-	if s.sessions {
-		span = batch.Span{Start: batch.Time(from.Columns[0].Ints[row]), End: batch.Time(from.Columns[1].Ints[row])}
-	}
-	to.Rows, to.Span, to.Weights = to.Rows+1, hull(to.Span, span), append(to.Weights, state.WeightOf(from, row))
-}
-
-func (s *stage) emitMerged() error {
-	b := s.merged
-	if b.Rows == 0 {
-		return nil
-	}
-	foldWeights(b)
-	err := s.emit(b)
-	for _, v := range b.Columns {
-		clear(v.Texts)
-		v.Reset(v.Type, 0)
-	}
-	b.Rows, b.Span, b.Weights = 0, batch.Span{}, b.Weights[:0]
-	return err
 }

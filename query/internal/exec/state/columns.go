@@ -1,10 +1,7 @@
 package state
 
 import (
-	"encoding/binary"
 	"math"
-	"math/bits"
-	"slices"
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/wire"
@@ -13,7 +10,7 @@ import (
 // A stored column starts with a byte of these flags. With withNulls, a bit for
 // each value follows, the lowest first. Then come the values, zero or empty where
 // NULL: texts as a length and bytes, floats as eight bytes unless asIntegers, and
-// integers as their least, a width, and in that many bytes how far above it each is.
+// integers as wire.AppendInts writes them.
 const (
 	withNulls = 1 << iota
 	asIntegers
@@ -33,10 +30,10 @@ func AppendColumn(to []byte, v *batch.Vector) []byte {
 			to = wire.AppendText(to, text)
 		}
 	case v.Type != batch.Float:
-		to = appendInts(to, v.Ints)
+		to = wire.AppendInts(to, v.Ints, nil)
 	case toIntegers(v):
 		to[flags] |= asIntegers
-		to = appendInts(to, v.Ints)
+		to = wire.AppendInts(to, v.Ints, nil)
 	default:
 		for _, x := range v.Floats {
 			to = wire.AppendFloat(to, x)
@@ -79,26 +76,6 @@ func toIntegers(v *batch.Vector) bool {
 	return true
 }
 
-func appendInts(to []byte, values []int64) []byte {
-	least, most := values[0], values[0]
-	for _, value := range values {
-		least, most = min(least, value), max(most, value)
-	}
-	width := (bits.Len64(uint64(most-least)) + 7) / 8
-	to = append(wire.AppendInt(to, least), byte(width))
-	if width == 0 {
-		return to
-	}
-	// Each value is written as eight bytes, of which the next overwrites the spare ones.
-	at := len(to)
-	to = slices.Grow(to, len(values)*width+8)[:at+len(values)*width+8]
-	for _, value := range values {
-		binary.LittleEndian.PutUint64(to[at:], uint64(value-least))
-		at += width
-	}
-	return to[:at]
-}
-
 // ReadColumn makes v hold n values of type t. Its texts point into the reader's bytes.
 func ReadColumn(r *wire.Reader, v *batch.Vector, t batch.Type, n int) {
 	v.Reset(t, n)
@@ -120,10 +97,10 @@ func ReadColumn(r *wire.Reader, v *batch.Vector, t batch.Type, n int) {
 			v.Texts[i] = View(r.Take(r.Count()))
 		}
 	case t != batch.Float:
-		readInts(r, v.Ints)
+		r.Ints(v.Ints)
 	case flags&asIntegers != 0:
 		v.Ints = batch.Resize(v.Ints, n)
-		readInts(r, v.Ints)
+		r.Ints(v.Ints)
 		for i, whole := range v.Ints {
 			v.Floats[i] = float64(whole)
 		}
@@ -131,29 +108,5 @@ func ReadColumn(r *wire.Reader, v *batch.Vector, t batch.Type, n int) {
 		for i := range v.Floats {
 			v.Floats[i] = r.Float()
 		}
-	}
-}
-
-func readInts(r *wire.Reader, values []int64) {
-	least, width := r.Int(), int(r.Byte())
-	if width > 8 {
-		r.Fail()
-	}
-	rest := r.Take(len(values) * width)
-	if len(rest) == 0 {
-		for i := range values {
-			values[i] = least
-		}
-		return
-	}
-	mask := uint64(1)<<(8*width) - 1
-	for i := range values {
-		var word [8]byte
-		if len(rest) >= 8 {
-			word = [8]byte(rest)
-		} else {
-			copy(word[:], rest)
-		}
-		values[i], rest = least+int64(binary.LittleEndian.Uint64(word[:])&mask), rest[width:]
 	}
 }
