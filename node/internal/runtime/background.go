@@ -11,7 +11,7 @@ import (
 const (
 	// Work in the background goes in slices of about this long.
 	backgroundSlice = 2 * time.Millisecond
-	// It gets firstShare of the CPU budget at first, and all of it after hurryAfter, so that a move catches up in the end.
+	// Beyond what is spare, it gets firstShare of the CPU budget at first, and all after hurryAfter, so that a move catches up in the end.
 	firstShare = 0.25
 	hurryAfter = 15 * time.Second
 )
@@ -40,6 +40,9 @@ func (c *chore) resume() { c.began, c.cpu = time.Now(), machine.CPUTime() }
 func (c *chore) pause(ctx context.Context) {
 	present := time.Now()
 	worked := min(present.Sub(c.began), machine.CPUTime()-c.cpu)
+	if c.engine.budget.hasSpare() {
+		worked = 0
+	}
 	share := min(1, firstShare+float64(present.Sub(c.created))/float64(hurryAfter))
 	b := &c.engine.background
 	b.mu.Lock()
@@ -51,7 +54,7 @@ func (c *chore) pause(ctx context.Context) {
 	b.mu.Unlock()
 	// Even a short rest lets a process of one thread look at its network.
 	select {
-	case <-time.After(max(rest, worked/8)):
+	case <-time.After(max(rest, present.Sub(c.began)/8)):
 	case <-ctx.Done():
 	}
 }

@@ -86,16 +86,28 @@ func (b *budget) repay(ctx context.Context, cpu time.Duration) {
 	}
 }
 
-func (b *budget) claim(u urgency) (pause time.Duration) {
+// hasSpare reports whether the process is known to be using less than its budget.
+func (b *budget) hasSpare() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	wall := time.Now()
+	b.settle(time.Now())
+	return b.binding && b.balance > 0
+}
+
+func (b *budget) settle(wall time.Time) {
 	if elapsed := wall.Sub(b.lastWall); elapsed > 200*time.Microsecond {
 		cpu := machine.CPUTime()
 		b.balance += elapsed - time.Duration(float64(cpu-b.lastCPU)/b.cores)
 		b.balance = min(max(b.balance, -deepestDebt), burst)
 		b.lastWall, b.lastCPU = wall, cpu
 	}
+}
+
+func (b *budget) claim(u urgency) (pause time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	wall := time.Now()
+	b.settle(wall)
 	debt := -b.balance - time.Duration(u)*burst
 	if debt <= 0 || wall.Sub(b.lastTurn[u]) > mercyPeriod {
 		b.lastTurn[u] = wall

@@ -58,6 +58,17 @@ type arrivalRate struct {
 	since     batch.Time
 	rows      int64
 	perSecond gauge
+	// seen is when the latest rows of a followed file were found.
+	seen batch.Time
+}
+
+// found counts rows of a followed file. They came at some time before they were seen, and
+// may take many blocks, so a period can end only where rows of a later look begin.
+func (a *arrivalRate) found(rows int64, seen batch.Time, canWait bool) {
+	if seen > a.seen && a.seen > a.since || canWait {
+		a.observe(0, a.seen, canWait)
+	}
+	a.rows, a.seen = a.rows+rows, seen
 }
 
 func (a *arrivalRate) observe(rows int64, through batch.Time, canWait bool) {

@@ -21,12 +21,14 @@ const (
 	shrinkAfter = 20 * batch.Second
 	// A row goes to another core only if that saves leastSaving times what it costs. Another node costs twice as much.
 	leastSaving = 1.5
+	// An operator with under this part of its query's keyed work is not worth hurrying.
+	leastPart = 0.2
 	// A key is hot if its group has this share of what one seat should.
 	hotShare = 0.8
 )
 
 // choose returns the seats that an operator should move to, if it should, and why.
-func (r *rescaler) choose(o *keyedOperator, present batch.Time) (seats []seat, reason string) {
+func (r *rescaler) choose(o *keyedOperator, at batch.Time) (seats []seat, reason string) {
 	hosts, vacate := o.hosts()
 	width := cmp.Or(len(o.seats), min(len(o.stats.Instances), r.homeCores()))
 	if !r.query.durable() && (r.obeyed < 2 || o.stats.RowsIn > 0 || o.moves > 0) {
@@ -41,32 +43,63 @@ func (r *rescaler) choose(o *keyedOperator, present batch.Time) (seats []seat, r
 		o.short, o.bottleneck = 0, ""
 		return nil, ""
 	}
-	all, offered := r.seatsFor(o, hosts), o.offered(r.load)
-	want := o.seatsNeeded(all, offered, growAt)
+	home, away := r.seatsFor(o, hosts)
+	offered, all := o.offered(r.load), slices.Concat(home, away)
+	current, wider, pace := all, all, offered*r.haste(o)
+	if len(away) > 0 && len(home) == 1 && r.crowdsOut(o) {
+		wider = away
+	}
+	if len(hosts) > 0 && o.shareAt(nil) == 0 {
+		current = wider
+	}
+	want := o.seatsNeeded(current, pace, growAt)
 	if o.bottleneck = ""; want > width && o.hottest*float64(width) >= hotShare {
 		want, o.bottleneck = width, fmt.Sprintf("one key of its %s has %.0f%% of the rows, and cannot be shared out", o.stats.Kind, 100*o.hottest)
 	}
-	want = min(want, len(all))
-	if o.short++; want <= width || !r.load.saturated || o.settling {
+	if o.short++; min(want, len(current)) <= width || !r.load.saturated || o.settling {
 		o.short = 0
 	}
-	fewer := o.seatsNeeded(all, offered, shrinkAt)
-	if fewer >= width || r.load.behind || o.spareSince == 0 {
-		o.spareSince = present
+	if o.bottleneck == "" {
+		want = o.seatsNeeded(wider, pace, growAt)
+	}
+	wider = wider[:min(want, len(wider))]
+	fewer := o.seatsNeeded(all, pace, shrinkAt)
+	if fewer >= width && fewer > len(home) || r.load.behind || o.spareSince == 0 {
+		o.spareSince = at
 	}
 	switch {
 	case vacate:
-		return all[:want], "a node that has some of its key groups is to rest"
+		return wider, "a node that has some of its key groups is to rest"
+	case o.short >= growSurveys && len(wider) <= width:
+		o.short = 0
+		return wider, "it leaves its home, which other work fills: " + o.describe(offered)
 	case o.short >= growSurveys:
 		o.short = 0
-		return all[:want], fmt.Sprintf("it grows from %d to %d instances: %s", width, want, o.describe(offered))
-	case len(hosts) > 0 && between(o.spareSince, present) >= shrinkAfter:
-		o.spareSince = present
+		return wider, fmt.Sprintf("it grows from %d to %d instances: %s", width, len(wider), o.describe(offered))
+	case len(hosts) > 0 && between(o.spareSince, at) >= shrinkAfter:
+		o.spareSince = at
 		return all[:min(fewer, len(all))], fmt.Sprintf("it shrinks from %d to %d instances: %s", width, fewer, o.describe(offered))
 	default:
 		return nil, ""
 	}
 }
+
+// haste returns how many times faster than its rows come an operator must take them. A query's
+// keyed operators take turns at each watermark, so each has only its part of the time.
+func (r *rescaler) haste(o *keyedOperator) float64 {
+	all := 0.0
+	for i := range r.operators {
+		all += r.operators[i].cores()
+	}
+	if own := o.cores(); own > 0 && own >= leastPart*all {
+		return max(1, all/own)
+	}
+	return 1
+}
+
+// crowdsOut reports whether other work takes so much of an operator's home that it is better moved
+// out whole. A share that stayed would have to be rebuilt there, by a node with no time for it.
+func (r *rescaler) crowdsOut(o *keyedOperator) bool { return o.usedAt(nil) <= r.load.used/2 }
 
 func (o *keyedOperator) describe(offered float64) string {
 	if math.IsInf(offered, 1) {
@@ -98,22 +131,22 @@ func (r *rescaler) homeCores() int {
 	return min(r.query.engine.lanes, goruntime.NumCPU(), maxInstances)
 }
 
-// seatsFor lists where an operator could usefully run: idle cores first, then siblings.
-func (r *rescaler) seatsFor(o *keyedOperator, hosts []*Sibling) []seat {
+// seatsFor lists where an operator could usefully run: on its home's idle cores, and on siblings, the best first.
+func (r *rescaler) seatsFor(o *keyedOperator, hosts []*Sibling) (home, away []seat) {
 	budget := min(r.query.engine.budget.cores, float64(r.homeCores()))
-	seats := seatsAt(nil, min(max(budget-r.load.used+o.usedAt(nil), budget/20), budget))
+	home = seatsAt(nil, min(max(budget-r.load.used+o.usedAt(nil), budget/20), budget))
 	if !o.repays(1) {
-		return seats[:1]
+		return home[:1], nil
 	}
 	if !o.repays(2) && len(hosts) == 0 || r.load.finite {
-		return seats
+		return home, nil
 	}
 	for _, s := range r.candidates(hosts) {
 		if cores := max(s.offer(), o.usedAt(s)); cores >= min(budget, 1)/5 {
-			seats = append(seats, seatsAt(s, cores)...)
+			away = append(away, seatsAt(s, cores)...)
 		}
 	}
-	return seats[:min(len(seats), maxInstances)]
+	return home, away[:min(len(away), maxInstances-len(home))]
 }
 
 // candidates lists the siblings that can take instances: those that have some first, and then by their offers.

@@ -138,7 +138,7 @@ func (r *rescaler) survey(present batch.Time) error {
 	}
 	r.measure(present, stats)
 	r.surveyAt, r.waiting = present.Add(surveyPeriod), false
-	for i := range r.operators {
+	for _, i := range r.dearestFirst() {
 		if r.move != nil || present < r.quietUntil || stats[i].Indivisible {
 			continue
 		}
@@ -148,6 +148,16 @@ func (r *rescaler) survey(present batch.Time) error {
 	}
 	r.publish()
 	return nil
+}
+
+// dearestFirst lists the operators by what they take of their home, which the next move should relieve the most.
+func (r *rescaler) dearestFirst() []int {
+	order := make([]int, len(r.operators))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(r.operators[b].usedAt(nil), r.operators[a].usedAt(nil)) })
+	return order
 }
 
 func (r *rescaler) begin(index int, seats []seat, reason string, present batch.Time) {

@@ -51,6 +51,8 @@ type saver struct {
 	taken, foreign int
 	savedAt        batch.Time
 	cost           time.Duration
+	// spent is the cost of all so far.
+	spent time.Duration
 
 	// mu guards the commit that is under way, of which there is at most one.
 	mu       sync.Mutex
@@ -175,6 +177,7 @@ func (s *saver) save(end *ending) error {
 	publish := q.spec.Stage(&commit)
 	taken := s.taken
 	s.cost = time.Since(began)
+	s.spent += s.cost
 	s.changed, s.pressing, s.staged, s.taken, s.foreign, s.savedAt = false, false, 0, 0, 0, now()
 
 	wake := false

@@ -78,7 +78,7 @@ func (r *rescaler) measure(present batch.Time, stats []operator.KeyedStats) {
 func (l *queryLoad) observe(q *Query, present batch.Time) {
 	const busyQuery, busyNode, mostCatchingUp = 0.6, 0.8, 4
 	was := *l
-	*l = queryLoad{at: present, cpu: machine.CPUTime(), busy: time.Duration(q.busy.Load()), occupied: q.occupied, pressure: 1, finite: !q.live}
+	*l = queryLoad{at: present, cpu: machine.CPUTime(), busy: time.Duration(q.busy.Load()) + q.saver.spent, occupied: q.occupied, pressure: 1, finite: !q.live}
 	q.mu.Lock()
 	for _, in := range q.known {
 		if !in.source.Live || in.link != connected {
@@ -151,10 +151,10 @@ func (o *keyedOperator) offered(load queryLoad) float64 {
 	return o.demanded
 }
 
-// usedAt returns the cores that it has lately taken on a node.
-func (o *keyedOperator) usedAt(at *Sibling) float64 {
-	return o.rate * o.shareAt(at) * o.useful / max(1, o.rowsIn)
-}
+// cores returns those that it has lately taken, and usedAt the part of them on one node.
+func (o *keyedOperator) cores() float64 { return o.rate * o.useful / max(1, o.rowsIn) }
+
+func (o *keyedOperator) usedAt(at *Sibling) float64 { return o.cores() * o.shareAt(at) }
 
 // repays reports whether its rows cost clearly more to work on than so many times what they cost to send.
 func (o *keyedOperator) repays(times float64) bool {

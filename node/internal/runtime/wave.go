@@ -129,6 +129,9 @@ func (f *feed) next(w *wave, l *lane) (turn int, found bool) {
 	l.block.CanWait = l.block.CanWait || f.catchUp.active
 	l.skipped, w.skipped, w.second = w.skipped, 0, l.block.Arrival(0).Floor(batch.Second)
 	f.row, f.canWait, f.lastRows = l.block.First+int64(l.block.Rows), l.block.CanWait, w.now
+	if !f.borrowed && f.table.Followed() {
+		f.arrivals.found(l.skipped+int64(l.block.Rows), l.block.Arrival(0), f.canWait)
+	}
 	f.rowBytes.set(float64(l.block.TextBytes()) / float64(l.block.Rows))
 	if w.blocks, w.framed = w.blocks+1, w.framed+l.block.Rows; f.table.Traits().Partitioned && w.framed < smallWave {
 		w.limit = max(w.limit, w.blocks+1)
@@ -199,8 +202,12 @@ func (f *feed) settle(w *wave) {
 			clock.led = false
 		}
 	}
-	if !w.held {
+	switch {
+	case w.held:
+	case !f.table.Followed():
 		f.arrivals.observe(w.rows+w.skipped, f.through, f.canWait)
+	case w.status != connector.Framed:
+		f.arrivals.observe(w.skipped, f.through, f.canWait)
 	}
 	if w.blocks > 0 {
 		f.booked += w.seconds

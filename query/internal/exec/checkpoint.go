@@ -235,10 +235,7 @@ func (c *chain) Checkpoint(to []byte) ([]byte, int, error) {
 		p := &c.parts[i]
 		w.bytes = p.appendPosition(binary.LittleEndian.AppendUint32(append(w.bytes, byte(p.kind)), p.signature))
 		if p.store != nil {
-			p.saving -= stopwatch()
-			p.store.save(w)
-			p.saving += stopwatch()
-			w.event(endOfRecords)
+			p.write(w, func() { p.store.save(w) })
 		}
 	}
 	lapping := flags == lapBegins || c.lapped.count > 0
@@ -258,25 +255,25 @@ func (c *chain) Checkpoint(to []byte) ([]byte, int, error) {
 	return binary.LittleEndian.AppendUint32(delta, crc32.Checksum(delta[first:], castagnoli)), c.needed.count, nil
 }
 
-func (c *chain) sweep(limit int) (done bool) {
+func (c *chain) sweep(limit int) (finished bool) {
 	c.writer.limit = limit
 	for i := range c.parts {
 		p := &c.parts[i]
-		if i == c.swept && (p.store == nil || p.sweep(&c.writer)) {
-			c.swept++
-		}
+		done := i == c.swept
 		if p.store != nil {
-			c.writer.event(endOfRecords)
+			p.write(&c.writer, func() { done = done && p.store.sweep(&c.writer) })
+		}
+		if done {
+			c.swept++
 		}
 	}
 	return c.swept == len(c.parts)
 }
 
-func (p *part) sweep(w *deltaWriter) (done bool) {
+func (p *part) write(w *deltaWriter, records func()) {
 	p.saving -= stopwatch()
-	done = p.store.sweep(w)
+	w.records(records)
 	p.saving += stopwatch()
-	return done
 }
 
 func (c *chain) count(cost int, lapping, lapEnded bool) {

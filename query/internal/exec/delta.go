@@ -2,7 +2,9 @@ package exec
 
 import (
 	"cmp"
+	"encoding/binary"
 	"hash/crc32"
+	"math"
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/operator"
@@ -17,15 +19,17 @@ import (
 //	delta    version:1 flags:1 number parts part... [sweep] needs:4 cost:8 crc32c:4
 //	part     kind:1 signature:4 position [records]
 //	sweep    the records of each part that has any kind of them
-//	records  record... 0
+//	records  [lengthRecord length:8] record... 0
 //	record   tag:1 [number], or tag:1 start end count column...
 //
 // Parts come in the order of compiling, inputs first, and a signature is a hash
 // of the plan up to there. Start and end name a pane, or are zero. Each store says
 // what its columns are, and state.AppendColumn how one is written.
 const (
-	deltaVersion = 1
-	trailerBytes = 16
+	deltaVersion  = 1
+	partHeadBytes = 5
+	lengthBytes   = 8
+	trailerBytes  = 16
 
 	lapBegins byte = 1
 	lapEnds   byte = 2
@@ -66,6 +70,8 @@ const (
 	sentRecord
 	// ageRecord has the age of a join.
 	ageRecord
+	// lengthRecord has the bytes of the rest of a part's records, with their end.
+	lengthRecord
 )
 
 // itemCost is what restoring an item costs besides its bytes, which may be very few.
@@ -123,6 +129,26 @@ func (w *deltaWriter) event(tag recordTag, numbers ...batch.Time) {
 	for _, number := range numbers {
 		w.bytes = wire.AppendInt(w.bytes, int64(number))
 	}
+}
+
+// records calls write for a part's records, and gives their length first if there are any.
+func (w *deltaWriter) records(write func()) {
+	start := len(w.bytes)
+	w.bytes = binary.LittleEndian.AppendUint64(append(w.bytes, byte(lengthRecord)), 0)
+	first := len(w.bytes)
+	if write(); len(w.bytes) == first {
+		w.bytes = w.bytes[:start]
+	} else {
+		binary.LittleEndian.PutUint64(w.bytes[start+1:], uint64(len(w.bytes)+1-first))
+	}
+	w.event(endOfRecords)
+}
+
+func readLength(r *wire.Reader) int {
+	if word := r.Take(lengthBytes); word != nil {
+		return int(min(binary.LittleEndian.Uint64(word), math.MaxInt))
+	}
+	return 0
 }
 
 // columns returns vectors with a place for each of n items, for record to write.
@@ -215,7 +241,9 @@ func (r *deltaReader) records(s store) error {
 		if tag == endOfRecords {
 			return nil
 		}
-		if err := s.restore(tag, r); err != nil {
+		if tag == lengthRecord {
+			readLength(&r.Reader)
+		} else if err := s.restore(tag, r); err != nil {
 			return err
 		}
 	}

@@ -28,6 +28,7 @@ type move struct {
 	history, loaded, followed int
 	tail                      [][]byte
 	tailBytes, passedOver     int
+	narrowed                  []byte
 
 	done bool
 	err  error
@@ -107,6 +108,10 @@ func (m *move) give(delta []byte) {
 		var own []byte
 		if err == nil {
 			own, err = b.deltaOf(m.index, heir.Groups)
+		}
+		if err == nil && len(m.home.stages) > 1 {
+			m.narrowed, err = m.home.appendNarrowed(m.narrowed[:0], own, m.home.stages[m.index].part)
+			own = m.narrowed
 		}
 		if err != nil {
 			m.fail(err)

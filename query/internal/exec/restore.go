@@ -91,7 +91,7 @@ func (c *chain) restoreChanges(r *deltaReader) error {
 		return fmt.Errorf("%s, with %d steps that keep state and not %d: drop the query and create it again", otherPlan, n, len(c.parts))
 	}
 	for i := range c.parts {
-		p, head := &c.parts[i], r.Take(5)
+		p, head := &c.parts[i], r.Take(partHeadBytes)
 		if head == nil {
 			return errDamaged
 		}

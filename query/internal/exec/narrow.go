@@ -1,0 +1,69 @@
+package exec
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+
+	"github.com/weir-stream/weir/internal/wire"
+)
+
+// appendNarrowed appends a delta of this chain's plan without the records of all parts but
+// one, as far as their lengths are given. An instance has no use for those of other operators.
+func (c *chain) appendNarrowed(to, delta []byte, keep int) ([]byte, error) {
+	body, _, err := openDelta(delta)
+	if err != nil {
+		return nil, err
+	}
+	n := narrowing{Reader: *wire.NewReader(body), body: body, to: append(to, delta[0])}
+	n.Byte()
+	n.Uint()
+	if n.Uint() != uint64(len(c.parts)) {
+		return nil, errDamaged
+	}
+	for i := 0; i < len(c.parts) && !n.lost; i++ {
+		n.Take(partHeadBytes)
+		n.skipPosition(&c.parts[i])
+		n.records(&c.parts[i], i == keep)
+	}
+	for i := 0; i < len(c.parts) && !n.lost && n.Len() > 0; i++ {
+		n.records(&c.parts[i], i == keep)
+	}
+	if n.Err() != nil {
+		return nil, errDamaged
+	}
+	narrowed := append(n.to, delta[1+n.copied:len(delta)-crc32.Size]...)
+	return binary.LittleEndian.AppendUint32(narrowed, crc32.Checksum(narrowed[len(to):], castagnoli)), nil
+}
+
+// narrowing copies a delta's body up to each run of records that it leaves out.
+type narrowing struct {
+	wire.Reader
+	body, to []byte
+	copied   int
+	// lost says that some records had no length, so the rest must be kept.
+	lost bool
+}
+
+func (n *narrowing) skipPosition(p *part) {
+	for range p.numbers {
+		n.Int()
+	}
+	n.Take(len(p.flags))
+}
+
+func (n *narrowing) records(p *part, keep bool) {
+	if p.store == nil {
+		return
+	}
+	start := len(n.body) - n.Len()
+	switch recordTag(n.Byte()) {
+	case endOfRecords:
+	case lengthRecord:
+		end := start + 1 + lengthBytes
+		if end += len(n.Take(readLength(&n.Reader))); !keep && n.Err() == nil {
+			n.to, n.copied = append(append(n.to, n.body[n.copied:start]...), byte(endOfRecords)), end
+		}
+	default:
+		n.lost = true
+	}
+}
