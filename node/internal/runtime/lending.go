@@ -24,6 +24,8 @@ type demand struct {
 	hotKey  string
 	// blocked says that some edge cannot carry its output.
 	blocked bool
+	// merging says that some query is behind for the work of its keyed operators.
+	merging bool
 }
 
 // weigh adds a feed to the round's demand. cost is that of keeping one row for all its cursors, and kept at their rates.
@@ -119,7 +121,7 @@ func (c *Controller) bottleneck() string {
 	const most = 0.7
 	d, budget := c.demand, c.capacity.budget
 	switch {
-	case d.blocked && d.hotKey == "":
+	case d.blocked && d.hotKey == "" && !d.merging:
 		return "a sink or a link takes results more slowly than they come"
 	case !d.blocked && !c.capacity.overloaded && d.backlog < batch.Second:
 		return ""

@@ -262,6 +262,7 @@ func (c *Controller) weighInstances(siblings []*Sibling) {
 	for _, each := range c.engine.claims {
 		c.demand.all, c.demand.movable = c.demand.all+each.unseen, c.demand.movable+each.movable
 		c.demand.hotKey, c.demand.backlog = max(c.demand.hotKey, each.bottleneck), max(c.demand.backlog, each.lag)
+		c.demand.merging = c.demand.merging || each.lag > 0
 		for _, s := range each.used {
 			used[s.at] += s.cores
 		}

@@ -18,6 +18,8 @@ const (
 	surveyPeriod = batch.Second
 	// movePoll is how often a query looks after a move, if nothing else wakes it.
 	movePoll = 5 * batch.Millisecond
+	// historyAhead is how many parts of a move's history are read before the query takes them.
+	historyAhead = 8
 	// barring is how long a sibling that lost an instance, or rests, gets no other, and a move that failed is not tried again.
 	barring = 10 * batch.Second
 )
@@ -191,7 +193,7 @@ func (r *rescaler) begin(index int, seats []seat, reason string, present batch.T
 			to[i].Line = p.at.openLine(q, index, p.groups)
 		}
 	}
-	m := &relocation{index: index, seats: seats, report: report, began: time.Now(), history: make(chan [][]byte, 1)}
+	m := &relocation{index: index, seats: seats, report: report, began: time.Now(), history: make(chan [][]byte, historyAhead)}
 	var ctx context.Context
 	ctx, m.stop = context.WithCancel(q.ctx)
 	r.move = m
@@ -284,28 +286,32 @@ func (r *rescaler) expect(record []byte) error {
 
 // tend takes the move as far as it can go without waiting.
 func (r *rescaler) tend(present batch.Time) {
-	m := r.move
-	phase, err := m.Step()
-	switch {
-	case err != nil || phase == operator.Moved:
-		r.end(err, present)
-	case phase == operator.WantsCheckpoint:
-		r.query.saver.changed, r.query.saver.pressing = true, true
-	case phase == operator.WantsHistory:
+	phase, err := r.move.Step()
+	for err == nil && phase == operator.WantsHistory {
 		select {
-		case deltas, more := <-m.history:
-			if !more {
-				err = cmp.Or(m.err, errors.New("its checkpoints ended early"))
-			}
-			for _, delta := range deltas {
-				err = cmp.Or(err, m.Load(delta))
-			}
-			if err != nil {
-				r.end(err, present)
-			}
+		case deltas, more := <-r.move.history:
+			phase, err = r.move.load(deltas, more)
 		default:
+			return
 		}
 	}
+	if err != nil || phase == operator.Moved {
+		r.end(err, present)
+	} else if phase == operator.WantsCheckpoint {
+		r.query.saver.changed, r.query.saver.pressing = true, true
+	}
+}
+
+func (m *relocation) load(deltas [][]byte, more bool) (operator.MovePhase, error) {
+	if !more {
+		return 0, cmp.Or(m.err, errors.New("its checkpoints ended early"))
+	}
+	for _, delta := range deltas {
+		if err := m.Load(delta); err != nil {
+			return 0, err
+		}
+	}
+	return m.Step()
 }
 
 func (r *rescaler) end(err error, present batch.Time) {

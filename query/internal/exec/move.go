@@ -12,6 +12,8 @@ import (
 const (
 	// maxTailBytes bounds the new deltas that wait while a move loads the old ones.
 	maxTailBytes = 256 << 20
+	// restoreWindowBytes of deltas may be under way to an heir. A busy home looks after a move only between watermarks.
+	restoreWindowBytes = 16 << 20
 	// Instances take over with a delta of at most smallDelta bytes, or with any after so many larger ones.
 	smallDelta   = 256 << 10
 	largerDeltas = 3
@@ -96,32 +98,33 @@ func (m *move) History() int { return m.history }
 
 func (m *move) Load(delta []byte) error {
 	if m.loaded++; m.err == nil && m.loaded <= m.history {
-		m.give(delta)
+		m.give(delta, true)
 	}
 	return m.err
 }
 
 // give sends each heir its part of a delta. Small ones go together.
-func (m *move) give(delta []byte) {
+func (m *move) give(delta []byte, withSweep bool) {
 	b, err := openBundle(delta, len(m.home.stages))
 	for _, heir := range m.heirs {
 		var own []byte
 		if err == nil {
 			own, err = b.deltaOf(m.index, heir.Groups)
 		}
-		if err == nil && len(m.home.stages) > 1 {
-			m.narrowed, err = m.home.appendNarrowed(m.narrowed[:0], own, m.home.stages[m.index].part)
-			own = m.narrowed
+		if err == nil {
+			m.narrowed, err = m.home.appendNarrowed(m.narrowed[:0], own, m.home.stages[m.index].part, withSweep)
 		}
 		if err != nil {
 			m.fail(err)
 			return
 		}
-		if heir.request = append(wire.AppendUint(append(heir.request, restoreRequest), uint64(len(own))), own...); len(heir.request) >= windowBytes/8 {
+		if heir.request = append(wire.AppendUint(append(heir.request, restoreRequest), uint64(len(m.narrowed))), m.narrowed...); len(heir.request) >= windowBytes/8 {
 			heir.flush()
 		}
 	}
 }
+
+func canRestoreMore(heir *member) bool { return heir.underWayBytes < restoreWindowBytes }
 
 func (m *move) all(condition func(*member) bool) bool {
 	return !slices.ContainsFunc(m.heirs, func(heir *member) bool { return !condition(heir) })
@@ -139,16 +142,16 @@ func (m *move) Step() (operator.MovePhase, error) {
 		}
 	}
 	if m.loaded < m.history {
-		if m.all((*member).hasRoom) {
+		if m.all(canRestoreMore) {
 			return operator.WantsHistory, m.err
 		}
 		return operator.Restoring, m.err
 	}
-	for m.err == nil && len(m.tail) > 0 && m.all((*member).hasRoom) {
+	for m.err == nil && len(m.tail) > 0 && m.all(canRestoreMore) {
 		delta := m.tail[0]
 		m.tail[0] = nil
 		m.tail, m.tailBytes = m.tail[1:], m.tailBytes-len(delta)
-		m.give(delta)
+		m.give(delta, false)
 	}
 	for _, heir := range m.heirs {
 		heir.flush()
@@ -173,7 +176,7 @@ func (m *move) follow(delta []byte) (needs int) {
 			for _, heir := range m.heirs {
 				heir.request = wire.AppendInt(append(heir.request, takeOverRequest), int64(m.home.stages[m.index].now))
 			}
-			if m.give(delta); m.err == nil {
+			if m.give(delta, false); m.err == nil {
 				m.takeOver()
 			}
 			return 0

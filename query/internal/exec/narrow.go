@@ -8,8 +8,9 @@ import (
 )
 
 // appendNarrowed appends a delta of this chain's plan without the records of all parts but
-// one, as far as their lengths are given. An instance has no use for those of other operators.
-func (c *chain) appendNarrowed(to, delta []byte, keep int) ([]byte, error) {
+// one, as far as their lengths are given. An instance has no use for those of other operators,
+// nor for a sweep once it has been given a whole lap.
+func (c *chain) appendNarrowed(to, delta []byte, keep int, withSweep bool) ([]byte, error) {
 	body, _, err := openDelta(delta)
 	if err != nil {
 		return nil, err
@@ -26,7 +27,7 @@ func (c *chain) appendNarrowed(to, delta []byte, keep int) ([]byte, error) {
 		n.records(&c.parts[i], i == keep)
 	}
 	for i := 0; i < len(c.parts) && !n.lost && n.Len() > 0; i++ {
-		n.records(&c.parts[i], i == keep)
+		n.records(&c.parts[i], i == keep && withSweep)
 	}
 	if n.Err() != nil {
 		return nil, errDamaged
