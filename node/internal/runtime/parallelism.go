@@ -21,14 +21,15 @@ const (
 	shrinkAfter = 20 * batch.Second
 	// A row goes to another core only if that saves leastSaving times what it costs. Another node costs twice as much.
 	leastSaving = 1.5
-	// An operator with under this part of its query's keyed work is not worth hurrying.
-	leastPart = 0.2
+	// Operators that take turns gain nothing from under turnSeats on other nodes, and wait turnSurveys for so many.
+	turnSeats   = 2
+	turnSurveys = 10
 	// A key is hot if its group has this share of what one seat should.
 	hotShare = 0.8
 )
 
 // choose returns the seats that an operator should move to, if it should, and why.
-func (r *rescaler) choose(o *keyedOperator, at batch.Time) (seats []seat, reason string) {
+func (r *rescaler) choose(o *keyedOperator, present batch.Time) (seats []seat, reason string) {
 	hosts, vacate := o.hosts()
 	width := cmp.Or(len(o.seats), min(len(o.stats.Instances), r.homeCores()))
 	if !r.query.durable() && (r.obeyed < 2 || o.stats.RowsIn > 0 || o.moves > 0) {
@@ -45,61 +46,73 @@ func (r *rescaler) choose(o *keyedOperator, at batch.Time) (seats []seat, reason
 	}
 	home, away := r.seatsFor(o, hosts)
 	offered, all := o.offered(r.load), slices.Concat(home, away)
-	current, wider, pace := all, all, offered*r.haste(o)
-	if len(away) > 0 && len(home) == 1 && r.crowdsOut(o) {
-		wider = away
-	}
+	pace := offered * r.haste(o)
+	wider, least, patience := r.growth(o, home, away)
+	judgedBy := all
 	if len(hosts) > 0 && o.shareAt(nil) == 0 {
-		current = wider
+		judgedBy = wider
 	}
-	want := o.seatsNeeded(current, pace, growAt)
-	if o.bottleneck = ""; want > width && o.hottest*float64(width) >= hotShare {
-		want, o.bottleneck = width, fmt.Sprintf("one key of its %s has %.0f%% of the rows, and cannot be shared out", o.stats.Kind, 100*o.hottest)
+	needed, want := o.seatsNeeded(judgedBy, pace, growAt), max(least, o.seatsNeeded(wider, pace, growAt))
+	if o.bottleneck = ""; needed > width && o.hottest*float64(width) >= hotShare {
+		needed, want, o.bottleneck = width, width, fmt.Sprintf("one key of its %s has %.0f%% of the rows, and cannot be shared out", o.stats.Kind, 100*o.hottest)
 	}
-	if o.short++; min(want, len(current)) <= width || !r.load.saturated || o.settling {
+	if o.short++; min(needed, len(judgedBy)) <= width || !r.load.saturated || o.settling {
 		o.short = 0
 	}
-	if o.bottleneck == "" {
-		want = o.seatsNeeded(wider, pace, growAt)
-	}
-	wider = wider[:min(want, len(wider))]
 	fewer := o.seatsNeeded(all, pace, shrinkAt)
 	if fewer >= width && fewer > len(home) || r.load.behind || o.spareSince == 0 {
-		o.spareSince = at
+		o.spareSince = present
 	}
-	switch {
+	switch wider = wider[:min(want, len(wider))]; {
 	case vacate:
 		return wider, "a node that has some of its key groups is to rest"
-	case o.short >= growSurveys && len(wider) <= width:
+	case o.short >= patience && len(wider) <= width:
 		o.short = 0
 		return wider, "it leaves its home, which other work fills: " + o.describe(offered)
-	case o.short >= growSurveys:
+	case o.short >= patience:
 		o.short = 0
 		return wider, fmt.Sprintf("it grows from %d to %d instances: %s", width, len(wider), o.describe(offered))
-	case len(hosts) > 0 && between(o.spareSince, at) >= shrinkAfter:
-		o.spareSince = at
+	case len(hosts) > 0 && between(o.spareSince, present) >= shrinkAfter:
+		o.spareSince = present
 		return all[:min(fewer, len(all))], fmt.Sprintf("it shrinks from %d to %d instances: %s", width, fewer, o.describe(offered))
 	default:
 		return nil, ""
 	}
 }
 
+// growth returns the seats that an operator would grow into, the fewest worth taking, and the surveys to wait first.
+//
+// One that has under half of its home's work leaves. A share that stayed would have to be rebuilt there, by a node with no time for it.
+func (r *rescaler) growth(o *keyedOperator, home, away []seat) (seats []seat, least, patience int) {
+	switch inTurns := r.haste(o) > 1; {
+	case len(away) == 0 || len(home) > 1 || o.usedAt(nil) > r.load.used/2:
+		return slices.Concat(home, away), 1, growSurveys
+	case !inTurns:
+		return away, 1, growSurveys
+	case len(away) < turnSeats:
+		return slices.Concat(home, away), 1, turnSurveys
+	default:
+		return away, turnSeats, growSurveys
+	}
+}
+
 // haste returns how many times faster than its rows come an operator must take them. A query's
 // keyed operators take turns at each watermark, so each has only its part of the time.
 func (r *rescaler) haste(o *keyedOperator) float64 {
+	// It does not matter in a light query, to a small part of one, or to nearly all of it.
+	const leastSeat, leastPart, mostPart = 0.4, 0.2, 0.8
 	all := 0.0
 	for i := range r.operators {
 		all += r.operators[i].cores()
 	}
-	if own := o.cores(); own > 0 && own >= leastPart*all {
-		return max(1, all/own)
+	if own := o.cores(); all > leastSeat*r.seatCores() && own >= leastPart*all && own <= mostPart*all {
+		return all / own
 	}
 	return 1
 }
 
-// crowdsOut reports whether other work takes so much of an operator's home that it is better moved
-// out whole. A share that stayed would have to be rebuilt there, by a node with no time for it.
-func (r *rescaler) crowdsOut(o *keyedOperator) bool { return o.usedAt(nil) <= r.load.used/2 }
+// seatCores returns those of a whole seat, on a node like this one.
+func (r *rescaler) seatCores() float64 { return min(r.query.engine.budget.cores, 1) }
 
 func (o *keyedOperator) describe(offered float64) string {
 	if math.IsInf(offered, 1) {
@@ -142,7 +155,7 @@ func (r *rescaler) seatsFor(o *keyedOperator, hosts []*Sibling) (home, away []se
 		return home, nil
 	}
 	for _, s := range r.candidates(hosts) {
-		if cores := max(s.offer(), o.usedAt(s)); cores >= min(budget, 1)/5 {
+		if cores := max(s.offer(), o.usedAt(s)); cores >= r.seatCores()/5 {
 			away = append(away, seatsAt(s, cores)...)
 		}
 	}
@@ -202,74 +215,6 @@ func (o *keyedOperator) hosts() (hosts []*Sibling, vacate bool) {
 	}
 	slices.SortFunc(hosts, func(a, b *Sibling) int { return cmp.Compare(a.name, b.name) })
 	return slices.DeleteFunc(hosts, func(s *Sibling) bool { return slices.Contains(resting, s) }), resting != nil
-}
-
-// claim is what the controller needs to know of a query's keyed operators, in cores.
-type claim struct {
-	// unseen is the demand that it cannot measure itself, and movable all that siblings could meet.
-	unseen, movable float64
-	// used is what they take on each sibling.
-	used       []seat
-	bottleneck string
-	// lag is how long rows have waited for them, if they are behind.
-	lag batch.Duration
-}
-
-func (r *rescaler) claim() (c claim) {
-	if r.load.behind && r.load.saturated {
-		c.lag = r.load.lag
-	}
-	for i := range r.operators {
-		o := &r.operators[i]
-		hosts, vacate := o.hosts()
-		if c.bottleneck = cmp.Or(c.bottleneck, o.bottleneck); len(hosts) == 0 && !vacate && !r.load.saturated || r.load.finite || o.trueRate() == 0 {
-			continue
-		}
-		demand := o.offered(r.load) / o.trueRate()
-		if r.query.shedsAtHome() {
-			c.unseen += demand * (1 - o.shareAt(nil))
-		} else {
-			c.unseen += max(0, demand-o.usedAt(nil))
-		}
-		if !o.stats.Indivisible && o.bottleneck == "" && r.query.durable() && (len(hosts) > 0 || o.repays(2)) {
-			c.movable += demand
-		}
-		for _, s := range hosts {
-			c.used = append(c.used, seat{s, o.usedAt(s)})
-		}
-	}
-	return c
-}
-
-func (e *Engine) setClaim(q *Query, c claim) {
-	had, has := q.claiming, c.unseen > 0 || c.movable > 0 || c.used != nil || c.bottleneck != "" || c.lag > 0
-	if q.claiming = has; !had && !has {
-		return
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.claims[q] = c; !has {
-		delete(e.claims, q)
-	}
-}
-
-// weighInstances adds keyed operators to the round's demand, and notes what they leave of each sibling's offer.
-// Their rows cost the round only what they cost here, so the cores that they borrow need no other account.
-func (c *Controller) weighInstances(siblings []*Sibling) {
-	used := map[*Sibling]float64{}
-	c.engine.mu.Lock()
-	defer c.engine.mu.Unlock()
-	for _, each := range c.engine.claims {
-		c.demand.all, c.demand.movable = c.demand.all+each.unseen, c.demand.movable+each.movable
-		c.demand.hotKey, c.demand.backlog = max(c.demand.hotKey, each.bottleneck), max(c.demand.backlog, each.lag)
-		c.demand.merging = c.demand.merging || each.lag > 0
-		for _, s := range each.used {
-			used[s.at] += s.cores
-		}
-	}
-	for _, s := range siblings {
-		s.lodging.used.set(used[s])
-	}
 }
 
 // shareAt returns the share of the operator's key groups that a node has.
