@@ -22,11 +22,13 @@ func (r *rescaler) claim() (c claim) {
 		c.lag = r.load.lag
 	}
 	// Operators that take turns hold their seats while they wait for each other.
-	held := 0.0
+	// A second's CPU swings too much for a node to be asked for by it, so a heavy query claims them in every survey.
+	const heavy = 0.55
+	held, pressed := 0.0, r.load.saturated || r.cores() > heavy*r.seatCores()
 	for i := range r.operators {
 		o := &r.operators[i]
 		hosts, vacate := o.hosts()
-		if c.bottleneck = cmp.Or(c.bottleneck, o.bottleneck); len(hosts) == 0 && !vacate && !r.load.saturated || r.load.finite || o.trueRate() == 0 {
+		if c.bottleneck = cmp.Or(c.bottleneck, o.bottleneck); len(hosts) == 0 && !vacate && !pressed || r.load.finite || o.trueRate() == 0 {
 			continue
 		}
 		demand := o.offered(r.load) / o.trueRate()

@@ -85,7 +85,7 @@ func (s *Sibling) sendParts(kind byte, number uint64, message []byte) {
 	for len(message) > 0 {
 		part := message[:min(len(message), partBytes)]
 		message = message[len(part):]
-		s.send(append(wire.AppendBool(about(kind, number), len(message) > 0), part...))
+		s.send(wire.AppendBool(about(kind, number), len(message) > 0), part)
 	}
 }
 
@@ -132,7 +132,7 @@ func (s *Sibling) openLine(q *Query, index int, groups operator.Groups) *remoteL
 	if text, err := json.Marshal(lodgeRequest{lodgeVersion, q.plan, index, groups}); err != nil || len(text) > maxPlanBytes {
 		l.lose("cannot be sent the query's plan")
 	} else {
-		s.send(append(about(lodgeKind, l.number), text...))
+		s.send(about(lodgeKind, l.number), text)
 	}
 	go l.watch(ctx, q)
 	return l

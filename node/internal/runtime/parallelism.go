@@ -48,15 +48,16 @@ func (r *rescaler) choose(o *keyedOperator, present batch.Time) (seats []seat, r
 	offered, all := o.offered(r.load), slices.Concat(home, away)
 	pace := offered * r.haste(o)
 	wider, least, patience := r.growth(o, home, away)
-	judgedBy := all
+	judgedBy, strained := all, r.load.saturated
 	if len(hosts) > 0 && o.shareAt(nil) == 0 {
-		judgedBy = wider
+		// More instances would not relieve a home that is itself the limit.
+		judgedBy, strained = wider, strained && !r.load.full
 	}
 	needed, want := o.seatsNeeded(judgedBy, pace, growAt), max(least, o.seatsNeeded(wider, pace, growAt))
 	if o.bottleneck = ""; needed > width && o.hottest*float64(width) >= hotShare {
 		needed, want, o.bottleneck = width, width, fmt.Sprintf("one key of its %s has %.0f%% of the rows, and cannot be shared out", o.stats.Kind, 100*o.hottest)
 	}
-	if o.short++; min(needed, len(judgedBy)) <= width || !r.load.saturated || o.settling {
+	if o.short++; min(needed, len(judgedBy)) <= width || !strained || o.settling {
 		o.short = 0
 	}
 	fewer := o.seatsNeeded(all, pace, shrinkAt)
@@ -82,10 +83,10 @@ func (r *rescaler) choose(o *keyedOperator, present batch.Time) (seats []seat, r
 
 // growth returns the seats that an operator would grow into, the fewest worth taking, and the surveys to wait first.
 //
-// One that has under half of its home's work leaves. A share that stayed would have to be rebuilt there, by a node with no time for it.
+// One that takes turns, or has under half of its home's work, leaves. A share that stayed would have to be rebuilt there, by a node with no time for it.
 func (r *rescaler) growth(o *keyedOperator, home, away []seat) (seats []seat, least, patience int) {
 	switch inTurns := r.haste(o) > 1; {
-	case len(away) == 0 || len(home) > 1 || o.usedAt(nil) > r.load.used/2:
+	case len(away) == 0 || len(home) > 1 || !inTurns && o.usedAt(nil) > r.load.used/2:
 		return slices.Concat(home, away), 1, growSurveys
 	case !inTurns:
 		return away, 1, growSurveys
@@ -101,14 +102,18 @@ func (r *rescaler) growth(o *keyedOperator, home, away []seat) (seats []seat, le
 func (r *rescaler) haste(o *keyedOperator) float64 {
 	// It does not matter in a light query, to a small part of one, or to nearly all of it.
 	const leastSeat, leastPart, mostPart = 0.4, 0.2, 0.8
-	all := 0.0
-	for i := range r.operators {
-		all += r.operators[i].cores()
-	}
-	if own := o.cores(); all > leastSeat*r.seatCores() && own >= leastPart*all && own <= mostPart*all {
+	if own, all := o.cores(), r.cores(); all > leastSeat*r.seatCores() && own >= leastPart*all && own <= mostPart*all {
 		return all / own
 	}
 	return 1
+}
+
+// cores returns those that all keyed operators have lately taken.
+func (r *rescaler) cores() (sum float64) {
+	for i := range r.operators {
+		sum += r.operators[i].cores()
+	}
+	return sum
 }
 
 // seatCores returns those of a whole seat, on a node like this one.

@@ -25,7 +25,7 @@ func newDeciding(t *testing.T, siblings int) *deciding {
 	e := New(Config{Cores: 1, StateBytes: 1 << 30})
 	t.Cleanup(e.Close)
 	for i := range siblings {
-		e.AddSibling(fmt.Sprint(i), func([]byte) {}).offered.set(1)
+		e.AddSibling(fmt.Sprint(i), func(...[]byte) {}).offered.set(1)
 	}
 	d := &deciding{t: t, rescaler: &rescaler{query: &Query{engine: e, plan: &plan.Query{Options: plan.Options{Checkpoint: batch.Second}}}}}
 	d.stats = operator.KeyedStats{Kind: "join", Instances: []operator.InstanceStats{{Placement: operator.Placement{Groups: operator.AllGroups()}}}}

@@ -23,12 +23,13 @@ type neighbour struct {
 func (r *rig) addNeighbour(name string) *neighbour {
 	n := &neighbour{engine: r.newEngine("home")}
 	r.t.Cleanup(n.engine.Close)
-	n.there = n.engine.AddSibling("home", func(message []byte) {
+	n.there = n.engine.AddSibling("home", func(pieces ...[]byte) {
+		message := slices.Concat(pieces...)
 		if !n.mute.Load() {
 			_ = n.here.Receive(message)
 		}
 	})
-	n.here = r.home.AddSibling(name, func(message []byte) { _ = n.there.Receive(message) })
+	n.here = r.home.AddSibling(name, func(pieces ...[]byte) { _ = n.there.Receive(slices.Concat(pieces...)) })
 	n.here.offered.set(1)
 	return n
 }

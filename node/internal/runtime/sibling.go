@@ -22,8 +22,7 @@ const (
 )
 
 const (
-	reportPartBytes = 4 << 20
-	maxReportBytes  = 64 << 20
+	maxReportBytes = 64 << 20
 	// maxQueuedErrands is the most that wait here for one sibling.
 	maxQueuedErrands = 256
 	// shunning is how long a sibling that failed an errand gets no other.
@@ -38,7 +37,7 @@ const (
 type Sibling struct {
 	engine *Engine
 	name   string
-	send   func(message []byte)
+	send   func(pieces ...[]byte)
 	ctx    context.Context
 	close  context.CancelFunc
 
@@ -60,8 +59,8 @@ type Sibling struct {
 	lastNanos     int64
 }
 
-// AddSibling begins to share work with a node. send must not block.
-func (e *Engine) AddSibling(name string, send func(message []byte)) *Sibling {
+// AddSibling begins to share work with a node. send joins its pieces into one message, and must not block.
+func (e *Engine) AddSibling(name string, send func(pieces ...[]byte)) *Sibling {
 	s := &Sibling{engine: e, name: name, send: send, queue: make(chan []byte, maxQueuedErrands), pending: map[uint64]*errand{}}
 	s.lodging.lines, s.lodging.lodgers = map[uint64]*remoteLine{}, map[uint64]*lodger{}
 	s.ctx, s.close = context.WithCancel(e.ctx)
@@ -94,7 +93,7 @@ func (s *Sibling) Receive(message []byte) error {
 		select {
 		case s.queue <- r.Take(r.Len()):
 		default:
-			s.send(wire.AppendUint([]byte{refusalKind}, wire.NewReader(message[1:]).Uint()))
+			s.send(about(refusalKind, wire.NewReader(message[1:]).Uint()))
 		}
 	case lodgeKind, requestKind, readKind, evictKind, replyKind, pulseKind, failureKind:
 		s.receiveLodging(kind, r)
@@ -137,7 +136,7 @@ func (s *Sibling) dispatch(e *errand, introductions []byte) {
 	s.last++
 	e.number, e.done, s.pending[s.last] = s.last, make(chan struct{}), e
 	s.mu.Unlock()
-	s.send(slices.Concat(wire.AppendUint([]byte{errandKind}, e.number), introductions, e.request))
+	s.send(about(errandKind, e.number), introductions, e.request)
 }
 
 // await returns an errand's report, or nil if it failed or did not come in time.
@@ -193,12 +192,8 @@ func (s *Sibling) answer(number uint64, report []byte, err error) {
 		err = errReportTooLarge
 	}
 	if err != nil {
-		s.send(wire.AppendUint([]byte{refusalKind}, number))
+		s.send(about(refusalKind, number))
 		return
 	}
-	for len(report) > 0 {
-		part := report[:min(len(report), reportPartBytes)]
-		report = report[len(part):]
-		s.send(append(wire.AppendBool(wire.AppendUint([]byte{reportKind}, number), len(report) > 0), part...))
-	}
+	s.sendParts(reportKind, number, report)
 }

@@ -16,12 +16,13 @@ func (r *rig) addSibling(passes func(message []byte) bool) *Sibling {
 	var here, there *Sibling
 	other := r.newEngine("host")
 	r.t.Cleanup(other.Close)
-	there = other.AddSibling("sibling", func(message []byte) {
+	there = other.AddSibling("sibling", func(pieces ...[]byte) {
+		message := slices.Concat(pieces...)
 		if passes(message) {
 			_ = here.Receive(message)
 		}
 	})
-	here = r.host.AddSibling("sibling", func(message []byte) { _ = there.Receive(message) })
+	here = r.host.AddSibling("sibling", func(pieces ...[]byte) { _ = there.Receive(slices.Concat(pieces...)) })
 	here.offered.set(1)
 	return here
 }
@@ -74,7 +75,8 @@ func FuzzErrands(f *testing.F) {
 		synctest.Test(t, func(t *testing.T) {
 			r, random := newRig(t, rigQueries[seed%3], 1<<30), rand.New(rand.NewPCG(seed, 0))
 			requests := make(chan []byte, 1)
-			s := r.host.AddSibling("sibling", func(message []byte) {
+			s := r.host.AddSibling("sibling", func(pieces ...[]byte) {
+				message := slices.Concat(pieces...)
 				select {
 				case requests <- message:
 				default:

@@ -38,6 +38,8 @@ type queryLoad struct {
 	used float64
 	// saturated says that the query, or its node, had little time to spare, and behind that rows are waiting.
 	saturated, behind bool
+	// full says that its node had none.
+	full bool
 	// finite says that all its input can wait.
 	finite bool
 
@@ -76,7 +78,7 @@ func (r *rescaler) measure(present batch.Time, stats []operator.KeyedStats) {
 }
 
 func (l *queryLoad) observe(q *Query, present batch.Time) {
-	const busyQuery, busyNode, mostCatchingUp = 0.6, 0.8, 4
+	const busyQuery, busyNode, fullNode, mostCatchingUp = 0.6, 0.8, 0.9, 4
 	was := *l
 	*l = queryLoad{at: present, cpu: machine.CPUTime(), busy: time.Duration(q.busy.Load()) + q.saver.spent, occupied: q.occupied, pressure: 1, finite: !q.live}
 	q.mu.Lock()
@@ -101,6 +103,7 @@ func (l *queryLoad) observe(q *Query, present batch.Time) {
 	covered := elapsed - (l.lag - was.lag).Seconds()
 	l.pressure *= min(max(elapsed/max(covered, 1e-9), 1.0/mostCatchingUp), mostCatchingUp)
 	l.used, l.behind = (l.cpu-was.cpu).Seconds()/elapsed, l.lag > batch.Second
+	l.full = l.used > fullNode*q.engine.budget.cores
 	l.saturated = (l.occupied-was.occupied).Seconds() > busyQuery*elapsed || l.used > busyNode*q.engine.budget.cores
 }
 

@@ -103,7 +103,7 @@ func (s *Site) LinkUp(link *federation.Link) {
 	p, m := newPeer(link.Site(), link.Node(), link), s.member(link.Site())
 	s.peers[link], m.nodes, m.hasLinked = p, append(m.nodes, p), true
 	if p.site == s.config.Name {
-		p.sibling = s.engine.AddSibling(p.node, func(message []byte) { send(link, append([]byte{workTag}, message...)) })
+		p.sibling = s.engine.AddSibling(p.node, func(pieces ...[]byte) { send(link, slices.Concat(append([][]byte{{workTag}}, pieces...)...)) })
 	}
 	s.sendHoldings(p)
 	s.readMembers()
