@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/cluster"
 	"github.com/weir-stream/weir/internal/linearroad"
 	"github.com/weir-stream/weir/internal/machine"
@@ -23,13 +22,6 @@ const (
 	roadPreload = linearroad.Round + 1
 	// roadProbe is the expressways of the run that gives the search its first guess.
 	roadProbe = 30
-	// roadTarget is what SEEP reached, and the most that the search begins with.
-	roadTarget = 350
-
-	rampCores = 0.2
-	rampNodes = 5
-	// rampPeak is the nodes that the ramp's peak needs at the probe's cost. Paced rows cost more, so one node is not enough.
-	rampPeak = 1.0
 )
 
 type roadSummary struct {
@@ -56,46 +48,27 @@ type roadTrial struct {
 	MemoryBytes int64   `json:"memory_bytes"`
 }
 
-// roadRamp is a site of small nodes, under a load that rises to the peak rate and stays there.
-type roadRamp struct {
-	Expressways int                   `json:"expressways"`
-	Seconds     []rampSecond          `json:"seconds"`
-	Delays      []float64             `json:"delays"`
-	Start       time.Time             `json:"start"`
-	Events      []client.ScalingEvent `json:"events"`
-	// Answers counts tolls and balances, which are all that were asked for.
-	Answers int64 `json:"answers"`
-}
-
-type rampSecond struct {
-	Rows int64 `json:"rows"`
-	// Hosts counts the nodes that hold some of the operators' state.
-	Hosts int `json:"hosts"`
-	client.Figures
-}
-
 func runLinearRoad(ctx context.Context, o Options) error {
-	// The search has three parts of the time, and the ramp one.
-	part, err := o.split(300*time.Second, 4, 20*time.Second)
+	// The search has three parts of the time at most, and the ramp one.
+	part, err := o.split(12*time.Minute, 4, 20*time.Second)
 	if err != nil {
 		return err
 	}
 	searchEnd := time.Now().Add(3 * part)
 	s := roadSummary{Experiment: "linear-road", Cores: machine.Cores()}
 	var guess float64
-	err = withCluster(ctx, func(ctx context.Context, c *cluster.Cluster) (err error) {
+	err = withRoad(ctx, func(ctx context.Context, c *cluster.Cluster) (err error) {
 		guess, s.Ramp.Expressways, err = probeRoad(ctx, c, o.Seed)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	if err := s.search(ctx, o, min(max(1, int(guess)), roadTarget), int(part.Seconds())*2/5, searchEnd); err != nil {
+	if err := s.search(ctx, o, max(1, int(guess)), min(max(int(part.Seconds())/6, 8), 60), searchEnd); err != nil {
 		return err
 	}
-	o.logf("the load of %d expressways rises on a site of small nodes", s.Ramp.Expressways)
-	err = withCluster(ctx, func(ctx context.Context, c *cluster.Cluster) error { return s.Ramp.run(ctx, c, o, int(part.Seconds())) })
-	if err != nil {
+	o.logf("the load of %d expressways rises on two sites of small nodes, of which one may grow", s.Ramp.Expressways)
+	if err := s.Ramp.run(ctx, o, int(part.Seconds())); err != nil {
 		return err
 	}
 	if err := s.plot(o.Out); err != nil {
@@ -135,11 +108,11 @@ func probeRoad(ctx context.Context, c *cluster.Cluster, seed uint64) (most float
 	return caution * roadProbe * linearroad.Round / took.Seconds(), max(1, int(rampPeak*rampCores/coresEach)), cmp.Or(err, errBefore, errAfter)
 }
 
-// search runs trials until it knows the most expressways to 3%, or another would not end in time.
+// search runs trials until it knows the most expressways to 5%, or another would not end in time.
 func (s *roadSummary) search(ctx context.Context, o Options, expressways, seconds int, end time.Time) error {
 	for longest := time.Duration(0); expressways > s.Most && (s.Most == 0 || time.Until(end) > longest); expressways = s.next() {
 		trial, began := roadTrial{Expressways: expressways}, time.Now()
-		err := withCluster(ctx, func(ctx context.Context, c *cluster.Cluster) error { return trial.run(ctx, c, o.Seed, seconds) })
+		err := withRoad(ctx, func(ctx context.Context, c *cluster.Cluster) error { return trial.run(ctx, c, o.Seed, seconds) })
 		if err != nil {
 			return err
 		}
@@ -157,10 +130,10 @@ func (s *roadSummary) search(ctx context.Context, o Options, expressways, second
 func (s *roadSummary) next() int {
 	switch {
 	case s.Failed == 0:
-		return s.Most*13/10 + 1
+		return s.Most*6/5 + 1
 	case s.Most == 0:
-		return s.Failed * 7 / 10
-	case s.Failed*100 <= s.Most*103:
+		return s.Failed * 4 / 5
+	case s.Failed*100 <= s.Most*105:
 		return s.Most
 	}
 	return (s.Most + s.Failed) / 2
@@ -214,54 +187,4 @@ func checkDrift(delays []float64) error {
 		return errFallingBehind
 	}
 	return nil
-}
-
-// run lets the load rise for two thirds of the time.
-func (r *roadRamp) run(ctx context.Context, c *cluster.Cluster, o Options, seconds int) error {
-	site, err := addScalingSite(ctx, c, rampCores, rampNodes)
-	if err != nil {
-		return err
-	}
-	d, err := startDrive(ctx, site, linearroad.NewTraffic(o.Seed, r.Expressways), "auto")
-	if err != nil {
-		return err
-	}
-	rate := func(second int) int { return min(linearroad.PeakRate, linearroad.PeakRate*(second+1)*3/(2*seconds)) }
-	var sent int64
-	err = d.play(ctx, seconds, 5*resultPatience, rate, func() error {
-		rows := d.traffic.Rows - sent
-		if sent = d.traffic.Rows; len(r.Seconds) == seconds {
-			return nil
-		}
-		return r.sample(ctx, o, site, rows)
-	})
-	_, errWhole := d.checkWhole(ctx)
-	r.Start, r.Delays, r.Answers = d.start, d.delaySeconds(), d.traffic.Due
-	return cmp.Or(errWhole, err)
-}
-
-func (r *roadRamp) sample(ctx context.Context, o Options, site *cluster.Node, rows int64) error {
-	status, err := site.Scaling(ctx)
-	if err != nil {
-		return err
-	}
-	q, err := queryNamed(ctx, site, "answers")
-	hosts := map[string]bool{}
-	for _, operator := range q.Operators {
-		for _, instance := range operator.Instances {
-			hosts[instance.Node] = true
-		}
-	}
-	second := rampSecond{Rows: rows, Hosts: len(hosts)}
-	if status.Figures != nil {
-		second.Figures = *status.Figures
-	}
-	r.Seconds = append(r.Seconds, second)
-	for _, e := range status.Events {
-		if e.Kind == client.Decided && (len(r.Events) == 0 || e.Time.After(r.Events[len(r.Events)-1].Time)) {
-			r.Events = append(r.Events, e)
-			o.logf("at %d s, from %d to %d: %s", len(r.Seconds), e.From, e.To, e.Reason)
-		}
-	}
-	return err
 }

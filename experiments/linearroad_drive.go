@@ -14,10 +14,27 @@ import (
 	"sync"
 	"time"
 
-	_ "github.com/weir-stream/weir/examples/linearroad" // The operators, which every node of this program then has.
+	operators "github.com/weir-stream/weir/examples/linearroad"
 	"github.com/weir-stream/weir/internal/cluster"
 	"github.com/weir-stream/weir/internal/linearroad"
 )
+
+// roadVariable gives a node the example's operators. No other has them, since their names are the user's to take.
+const roadVariable = "WEIR_EXPERIMENT_LINEAR_ROAD"
+
+func init() {
+	if os.Getenv(roadVariable) != "" {
+		operators.Register()
+	}
+}
+
+// withRoad is withCluster for nodes that have those operators.
+func withRoad(ctx context.Context, use func(context.Context, *cluster.Cluster) error) error {
+	return withCluster(ctx, func(ctx context.Context, c *cluster.Cluster) error {
+		c.Env = []string{roadVariable + "=1"}
+		return use(ctx, c)
+	})
+}
 
 // roadSQL is the example's table and query, on a file that grows. It lacks its parallelism.
 const roadSQL = `CREATE TABLE reports (

@@ -29,14 +29,15 @@ func (s *roadSummary) plot(dir string) error {
 		}
 	}
 	demand, serving, hosts := chart.Series{Name: "demand, in nodes"}, chart.Series{Name: "nodes that serve"}, chart.Series{Name: "nodes with state"}
-	for i, second := range s.Ramp.Seconds {
+	for i, second := range s.Ramp.Growing.Seconds {
 		demand.Add(float64(i), second.Demand/rampCores)
 		serving.Add(float64(i), float64(second.Serving))
 		hosts.Add(float64(i), float64(second.Hosts))
 	}
 	nodes := chart.Chart{Title: "Nodes as the load rises", X: "seconds", Y: "nodes", Lines: true, Series: []chart.Series{demand, serving, hosts}}
 	delays := peak
-	delays.Title, delays.Series = "The slowest answer of each second, as the load rises", []chart.Series{delaySeries("delay", s.Ramp.Delays)}
+	delays.Title = "The slowest answer of each second, as the load rises"
+	delays.Series = []chart.Series{delaySeries("a site that may grow", s.Ramp.Growing.Delays), delaySeries("one node", s.Ramp.Single.Delays)}
 	return cmp.Or(peak.Save(filepath.Join(dir, "peak.png")), nodes.Save(filepath.Join(dir, "nodes.png")), delays.Save(filepath.Join(dir, "delay.png")))
 }
 
@@ -64,20 +65,37 @@ func (s *roadSummary) report() string {
 }
 
 func (p *roadRamp) report(r *strings.Builder) {
-	const rows = 8
-	fmt.Fprintf(r, "## Scaling out\n\nReal nodes of %g core, with `--provider local --max-nodes %d --scaling ds2`. The load of %d expressways rises to the peak rate, "+
-		"and stays there. Nothing was shed, and all %d tolls and balances came.\n\n", rampCores, rampNodes, p.Expressways, p.Answers)
-	if slowest := slices.Max(p.Delays); slowest > roadDeadline.Seconds() {
-		fmt.Fprintf(r, "The site did not keep to the deadline of %s: an answer took %.0f s.\n\n", roadDeadline, slowest)
-	}
-	r.WriteString("| until second | rows a second | nodes that serve | nodes with state | slowest answer |\n|" + strings.Repeat(" --- |", 5) + "\n")
+	const rows = 9
+	fmt.Fprintf(r, "## Scaling out\n\nThe load of %d expressways rises to the peak rate and stays there, on two sites of real nodes of %g core at once. "+
+		"One has `--provider local --max-nodes %d --scaling ds2`, and the other a single node. Neither sheds.\n\n", p.Expressways, rampCores, rampNodes)
+	fmt.Fprintf(r, "- The site that may grow %s\n- The single node %s\n\n", p.Growing.verdict(), p.Single.verdict())
+	r.WriteString("| until second | rows a second | nodes that serve | nodes with state | slowest answer | on the single node |\n|" + strings.Repeat(" --- |", 6) + "\n")
+	site := &p.Growing
 	for i := range rows {
-		from, to := i*len(p.Seconds)/rows, (i+1)*len(p.Seconds)/rows
-		last := p.Seconds[to-1]
-		fmt.Fprintf(r, "| %d | %d | %d | %d | %.1f s |\n", to, last.Rows, last.Serving, last.Hosts, slices.Max(p.Delays[from:to]))
+		from, to := i*len(site.Seconds)/rows, (i+1)*len(site.Seconds)/rows
+		last := site.Seconds[to-1]
+		fmt.Fprintf(r, "| %d | %d | %d | %d | %s | %s |\n", to, last.Rows, last.Serving, last.Hosts, site.slowest(from, to), p.Single.slowest(from, to))
 	}
 	r.WriteString("\n![Nodes](nodes.png)\n\n![Delays](delay.png)\n\n| second | nodes | reason |\n| --- | --- | --- |\n")
-	for _, e := range p.Events {
-		fmt.Fprintf(r, "| %.0f | %d to %d | %s |\n", e.Time.Sub(p.Start).Seconds(), e.From, e.To, e.Reason)
+	for _, e := range site.Events {
+		fmt.Fprintf(r, "| %.0f | %d to %d | %s |\n", e.Time.Sub(site.Start).Seconds(), e.From, e.To, e.Reason)
 	}
+}
+
+func (s *rampSite) verdict() string {
+	switch slowest := slices.Max(s.Delays); {
+	case s.Answers < s.Due:
+		return fmt.Sprintf("had given only %d of %d tolls and balances %s after the end.", s.Answers, s.Due, resultPatience)
+	case slowest > roadDeadline.Seconds():
+		return fmt.Sprintf("gave all %d tolls and balances, but missed the deadline of %s: one took %.1f s.", s.Due, roadDeadline, slowest)
+	default:
+		return fmt.Sprintf("gave all %d tolls and balances within %.1f s.", s.Due, slowest)
+	}
+}
+
+func (s *rampSite) slowest(from, to int) string {
+	if s.Answers < s.Due && s.Delays[to-1] == 0 {
+		return "never came"
+	}
+	return fmt.Sprintf("%.1f s", slices.Max(s.Delays[from:to]))
 }

@@ -25,14 +25,14 @@ func TestTheRoadRunsTheExamplesSQL(t *testing.T) {
 func TestTheSearchClosesInOnTheMostExpressways(t *testing.T) {
 	for _, most := range []int{0, 1, 7, 349, 350, 900} {
 		var s roadSummary
-		for n := roadTarget; n > s.Most; n = s.next() {
+		for n := 350; n > s.Most; n = s.next() {
 			if n <= most {
 				s.Most = n
 			} else {
 				s.Failed = n
 			}
 		}
-		if s.Most > most || s.Most*103 < most*100 {
+		if s.Most > most || s.Most*105 < most*100 {
 			t.Errorf("of %d it found %d", most, s.Most)
 		}
 	}

@@ -6,8 +6,11 @@ import (
 	"github.com/weir-stream/weir"
 	_ "github.com/weir-stream/weir/examples/debs2014"
 	_ "github.com/weir-stream/weir/examples/debs2015"
-	_ "github.com/weir-stream/weir/examples/linearroad"
+	"github.com/weir-stream/weir/examples/linearroad"
 	_ "github.com/weir-stream/weir/examples/wordcount"
 )
 
-func main() { weir.Main() }
+func main() {
+	linearroad.Register()
+	weir.Main()
+}

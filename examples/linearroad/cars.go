@@ -1,15 +1,24 @@
-// Package linearroad registers the operators of the Linear Road benchmark. A report goes to its car,
+// Package linearroad has the operators of the Linear Road benchmark. A report goes to its car,
 // which knows what is new in it; then to its segment, which knows the toll; and then to the car's account.
 //
 // Each state is small and flat, since there are millions and all that change are checkpointed.
 package linearroad
 
-import "github.com/weir-stream/weir/query/op"
+import (
+	"sync"
 
-func init() {
-	op.Register("linear_road_cars", op.Keyed[report, move, car]{Process: followCar})
-	op.Register("linear_road_segments", op.Keyed[carMove, quote, segment]{Process: watchSegment})
-	op.Register("linear_road_accounts", op.Keyed[quote, answer, account]{Process: keepAccount})
+	"github.com/weir-stream/weir/query/op"
+)
+
+var registering sync.Once
+
+// Register adds the three operators to this program, unless it has done so already.
+func Register() {
+	registering.Do(func() {
+		op.Register("linear_road_cars", op.Keyed[report, move, car]{Process: followCar})
+		op.Register("linear_road_segments", op.Keyed[carMove, quote, segment]{Process: watchSegment})
+		op.Register("linear_road_accounts", op.Keyed[quote, answer, account]{Process: keepAccount})
+	})
 }
 
 const (
