@@ -44,7 +44,7 @@ func List() []Experiment {
 		{"margins", "the bias of estimates, and how often MARGIN holds the true value", false, runMargins},
 		{"elastic", "SIC and nodes while a real site grows under 4 and 24 times its load, and shrinks again (3 minutes)", false, runElastic},
 		{"ds2", "the steps to the least parallelism that keeps up, on Nexmark and word count, real and simulated (6 minutes)", false, runDS2},
-		{"linear-road", "the most Linear Road expressways that this machine serves, and a site that grows as their load rises (up to 12 minutes)", false, runLinearRoad},
+		{"linear-road", "the most Linear Road expressways that this machine serves, and a site that grows as their load rises (up to 15 minutes)", false, runLinearRoad},
 		{"autoscale", "rows shed and node-hours under each scaling policy, on recorded arrival rates, simulated", false, runAutoscale},
 		{"placement", "response time under each placement strategy, on generated applications and on real nodes (3 minutes)", false, runPlacement},
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/weir-stream/weir/internal/cluster"
@@ -49,12 +50,12 @@ type roadTrial struct {
 }
 
 func runLinearRoad(ctx context.Context, o Options) error {
-	// The search has three parts of the time at most, and the ramp one.
-	part, err := o.split(12*time.Minute, 4, 20*time.Second)
+	// The search has four parts of the time at most, and the ramp one.
+	part, err := o.split(15*time.Minute, 5, 20*time.Second)
 	if err != nil {
 		return err
 	}
-	searchEnd := time.Now().Add(3 * part)
+	searchEnd := time.Now().Add(4 * part)
 	s := roadSummary{Experiment: "linear-road", Cores: machine.Cores()}
 	var guess float64
 	err = withRoad(ctx, func(ctx context.Context, c *cluster.Cluster) (err error) {
@@ -79,7 +80,7 @@ func runLinearRoad(ctx context.Context, o Options) error {
 
 // startPeak starts a node with the whole machine. Its traffic begins half-way through a minute,
 // so that tolls, which go by the minute before, are charged from the end of the preload.
-func startPeak(ctx context.Context, c *cluster.Cluster, seed uint64, expressways int) (*roadDrive, error) {
+func startPeak(ctx context.Context, c *cluster.Cluster, seed uint64, expressways, parallelism int) (*roadDrive, error) {
 	n, err := c.Add(ctx, "road")
 	if err != nil {
 		return nil, err
@@ -87,14 +88,17 @@ func startPeak(ctx context.Context, c *cluster.Cluster, seed uint64, expressways
 	traffic := linearroad.NewTraffic(seed, expressways)
 	traffic.Second = 60 - linearroad.Round
 	// Left to itself, the node would take the preload for an overload, and be moving state when the trial begins.
-	return startDrive(ctx, n, traffic, "1")
+	return startDrive(ctx, n, traffic, strconv.Itoa(parallelism))
 }
 
-// probeRoad times a round of traffic that is not paced. It returns the expressways
+// roadParallelism gives each operator an instance for each core, within the limit of the option.
+func roadParallelism() int { return min(max(1, int(machine.Cores())), 32) }
+
+// probeRoad times a round of traffic that is not paced, on one instance. It returns the expressways
 // that the machine might serve, and those that the ramp should have.
 func probeRoad(ctx context.Context, c *cluster.Cluster, seed uint64) (most float64, forRamp int, err error) {
 	const patience, caution = 3 * time.Minute, 0.8
-	d, err := startPeak(ctx, c, seed, roadProbe)
+	d, err := startPeak(ctx, c, seed, roadProbe, 1)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -141,7 +145,7 @@ func (s *roadSummary) next() int {
 
 // run returns an error only if the trial could not be held. A query that fails, as for want of memory, is a failure.
 func (t *roadTrial) run(ctx context.Context, c *cluster.Cluster, seed uint64, seconds int) error {
-	d, err := startPeak(ctx, c, seed, t.Expressways)
+	d, err := startPeak(ctx, c, seed, t.Expressways, roadParallelism())
 	if err != nil {
 		return err
 	}

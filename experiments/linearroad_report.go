@@ -48,8 +48,9 @@ func (s *roadSummary) report() string {
 	if s.Failed == 0 {
 		r.WriteString("No trial failed, so it may be more: give a longer --duration. ")
 	}
-	fmt.Fprintf(&r, "Each trial, on one node with `parallelism = 1`, puts %d cars on each expressway, and then sends it %d rows a second in real time. It passes if nothing is shed, every toll and balance "+
-		"comes back within %s of the start of its second, and delays grow by under %s.\n\n", linearroad.Round*linearroad.PeakRate, linearroad.PeakRate, roadDeadline, roadDrift)
+	fmt.Fprintf(&r, "Each trial, on one node with `parallelism = %d`, puts %d cars on each expressway, and then sends it %d rows a second in real time. It passes if nothing is shed, every toll and balance "+
+		"comes back within %s of the start of its second, and delays grow by under %s.\n\n",
+		roadParallelism(), linearroad.Round*linearroad.PeakRate, linearroad.PeakRate, roadDeadline, roadDrift)
 	r.WriteString("| expressways | rows a second | result | slowest answer | node's cores | generator's cores | state | node's memory |\n|" + strings.Repeat(" --- |", 8) + "\n")
 	for _, t := range s.Trials {
 		fmt.Fprintf(&r, "| %d | %d | %s |", t.Expressways, t.Expressways*linearroad.PeakRate, cmp.Or(t.Failure, fmt.Sprintf("passed, for %d s", len(t.Delays))))

@@ -57,6 +57,17 @@ func TestSelectedRowsSurviveTheWire(t *testing.T) {
 	})
 }
 
+func TestIntsOfEveryWidthSurviveTheWire(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		least, spread := rapid.Int64Min(0).Draw(t, "least"), rapid.Int64Min(0).Draw(t, "spread")
+		sent := rapid.SliceOfN(rapid.Int64Range(least-spread, least), 1, 20).Draw(t, "values")
+		got, r := make([]int64, len(sent)), NewReader(AppendInts(nil, sent, nil))
+		if r.Ints(got); r.Err() != nil || r.Len() != 0 || !slices.Equal(got, sent) {
+			t.Fatalf("read %v: %v", got, r.Err())
+		}
+	})
+}
+
 func TestACutBatchIsRefused(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		data := AppendBatch(nil, drawBatch(t))

@@ -2,7 +2,6 @@ package runtime
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"math/bits"
 	"slices"
@@ -11,7 +10,6 @@ import (
 	"time"
 
 	"github.com/weir-stream/weir/internal/batch"
-	"github.com/weir-stream/weir/internal/machine"
 	"github.com/weir-stream/weir/internal/operator"
 	"github.com/weir-stream/weir/shedding"
 )
@@ -209,151 +207,4 @@ func guestOf(cursors []*Cursor) *Guest {
 		}
 	}
 	return cursors[0].spec.Guest
-}
-
-// takeTurn steps a feed. If that is a capped guest's, and its rows cannot be shed,
-// it first waits until the guest can pay. The caller holds f.stepping.
-func (f *feed) takeTurn() (pause time.Duration) {
-	g := f.guest
-	if !g.isCapped() || f.urgency() == sheddable {
-		return f.stepAndNote()
-	}
-	f.stepping.Unlock()
-	paid := g.await(f.engine)
-	if f.stepping.Lock(); paid {
-		defer func() { <-g.turn }()
-	}
-	switch {
-	case f.over || !f.adopt():
-		return 0
-	case !paid:
-		// Its homes must go on hearing from it.
-		f.hungry.Store(f.backlog || f.live)
-		f.settle(&wave{now: now(), held: true})
-		return 0
-	}
-	began, cpu, booked := time.Now(), machine.CPUTime(), f.booked
-	pause = f.stepAndNote()
-	// As in a worker, time in which the whole process was kept from the CPU does not count.
-	const mostUnclaimed = 20 * time.Millisecond
-	g.unclaimed = min(g.unclaimed, mostUnclaimed) + machine.CPUTime() - cpu
-	took := min(max(time.Since(began), time.Duration((f.booked-booked)*1e9)), g.unclaimed)
-	g.unclaimed, g.balance = g.unclaimed-took, g.balance-took.Seconds()
-	return pause
-}
-
-func (f *feed) stepAndNote() (pause time.Duration) {
-	pause = f.step(math.MaxInt64)
-	f.hungry.Store(f.backlog && !f.held.Load() && f.urgency() != sheddable)
-	return pause
-}
-
-// await takes the guest's turn once it is out of debt, or gives up in time for a heartbeat.
-func (g *Guest) await(e *Engine) (paid bool) {
-	const savings = 0.25 // seconds
-	patience := time.NewTimer(dormantTick)
-	defer patience.Stop()
-	select {
-	case g.turn <- struct{}{}:
-	case <-patience.C:
-		return false
-	case <-e.ctx.Done():
-		return false
-	}
-	for e.ctx.Err() == nil {
-		pace := g.pace.get()
-		g.balance, g.paidAt = min(g.balance+pace*time.Since(g.paidAt).Seconds(), pace*savings), time.Now()
-		if g.balance >= 0 || !g.isCapped() {
-			// A guest's rows never come before the node's own.
-			e.budget.admit(e.ctx, sheddable)
-			return true
-		}
-		g.Curb(CurbCPU)
-		select {
-		case <-time.After(min(time.Duration(-g.balance/pace*1e9)+time.Millisecond, RoundPeriod)):
-		case <-patience.C:
-			<-g.turn
-			return false
-		}
-	}
-	<-g.turn
-	return false
-}
-
-// pressed reports whether an outlet must take no more, because its guest's memory is used up. The caller holds o.mu.
-func (o *Outlet) pressed() bool {
-	// Markers go on, and this much is paid for with each fragment.
-	const freeBytes = 4 << 10
-	g := o.guest
-	if o.reckon(); g == nil || o.reckoned <= freeBytes || g.queued.Load()+g.memory.Used() <= g.memory.Limit() {
-		return false
-	}
-	g.Curb(CurbMemory)
-	return true
-}
-
-func (o *Outlet) reckon() {
-	if o.guest != nil {
-		holds := o.held + int64(o.backlog.held())
-		o.guest.queued.Add(holds - o.reckoned)
-		o.reckoned = holds
-	}
-}
-
-// Discard gives up the output that is kept for a home which is cut off. It is read again if it is needed.
-func (o *Outlet) Discard() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.deliver == nil && o.backlog.charged > 0 {
-		o.rewind(o.backlog.safe)
-		o.reckon()
-	}
-}
-
-// OutletUse is what one source has taken of its host.
-type OutletUse struct {
-	Counts
-	CPU                      time.Duration
-	StateBytes, BacklogBytes int64
-}
-
-// Use returns the totals as of the latest cut.
-func (o *Outlet) Use() OutletUse {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	use := OutletUse{Counts: o.backlog.latest.counts, CPU: o.backlog.latest.cpu.Std(), BacklogBytes: o.backlog.charged}
-	if o.cursor != nil {
-		use.StateBytes = o.cursor.memory.Used()
-	}
-	return use
-}
-
-// curbed says how a host's policy holds a source down, if it does.
-func (in *Inlet) curbed(s SourceStatus) string {
-	m := &in.latest
-	curbs := m.curbs &^ curbGroups
-	behind := in.query.plan.Options.Exact && m.lag > in.query.plan.Options.MaxLag
-	if s.SIC == 1 && !behind {
-		if curbs &= CurbCPU | CurbMemory; !m.canWait {
-			return ""
-		}
-	}
-	switch {
-	case curbs == 0 || in.over():
-		return ""
-	case behind:
-		return fmt.Sprintf("%s is %.0f s behind, since its policy holds this site's queries down (%s)", s.Site, m.lag.Seconds(), curbs)
-	}
-	return fmt.Sprintf("the policy of %s holds this site's queries down (%s)", s.Site, curbs)
-}
-
-// withholding says that a host keeps small groups to itself, if it does.
-func (in *Inlet) withholding(s SourceStatus) string {
-	switch {
-	case s.Withheld > 0:
-		return fmt.Sprintf("%s withheld at least %d rows, in groups below its min_group_rows", s.Site, s.Withheld)
-	case in.latest.curbs&curbGroups != 0:
-		return s.Site + " withholds groups below its min_group_rows"
-	}
-	return ""
 }

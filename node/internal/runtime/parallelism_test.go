@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 
@@ -14,11 +15,13 @@ import (
 // useful time, on a site of one-core nodes, and carries out its moves at once.
 type deciding struct {
 	*rescaler
-	keyedOperator
+	*keyedOperator
 	t       *testing.T
 	present batch.Time
 	// widths are the seats of each move so far.
 	widths []int
+	// other is the cores that the rest of the home takes.
+	other float64
 }
 
 func newDeciding(t *testing.T, siblings int) *deciding {
@@ -28,6 +31,8 @@ func newDeciding(t *testing.T, siblings int) *deciding {
 		e.AddSibling(fmt.Sprint(i), func(...[]byte) {}).offered.set(1)
 	}
 	d := &deciding{t: t, rescaler: &rescaler{query: &Query{engine: e, plan: &plan.Query{Options: plan.Options{Checkpoint: batch.Second}}}}}
+	d.operators = make([]keyedOperator, 1, 2)
+	d.keyedOperator = &d.operators[0]
 	d.stats = operator.KeyedStats{Kind: "join", Instances: []operator.InstanceStats{{Placement: operator.Placement{Groups: operator.AllGroups()}}}}
 	d.rowsIn, d.useful = 1e6, 1
 	return d
@@ -38,8 +43,9 @@ func (d *deciding) offer(cores float64, surveys int, behind bool) {
 	for range surveys {
 		taken := min(cores, float64(max(1, len(d.seats))))
 		d.present, d.rate, d.demanded = d.present.Add(surveyPeriod), taken*1e6, cores*1e6
-		d.load = queryLoad{used: d.usedAt(nil), saturated: d.usedAt(nil) > 0.6, behind: behind}
-		seats, _ := d.choose(&d.keyedOperator, d.present)
+		used := d.usedAt(nil) + d.other
+		d.load = queryLoad{used: used, saturated: used > 0.6, full: used > 0.9, behind: behind}
+		seats, _ := d.choose(d.keyedOperator, d.present)
 		if seats == nil {
 			continue
 		}
@@ -97,4 +103,62 @@ func TestRowsThatCostMoreToSendStayAtHome(t *testing.T) {
 	d.rowsOut = 20 * d.rowsIn
 	d.offer(3, 30, false)
 	d.expect("[]")
+}
+
+func TestAnOperatorLeavesAHomeThatOtherWorkFillsAndComesBack(t *testing.T) {
+	d := newDeciding(t, 3)
+	d.other = 0.65
+	d.offer(0.3, 60, false)
+	if d.expect("[1]"); d.shareAt(nil) != 0 {
+		t.Fatalf("its home still has %v of it", d.shareAt(nil))
+	}
+	d.other = 0.1
+	d.offer(0.3, 30, false)
+	if d.expect("[1 1]"); d.shareAt(nil) != 1 {
+		t.Fatalf("its home has only %v of it", d.shareAt(nil))
+	}
+}
+
+// takeTurnsWith gives the query a second operator, which stays at home and takes so many cores.
+func (d *deciding) takeTurnsWith(cores float64) {
+	d.operators, d.other = append(d.operators, d.operators[0]), cores+0.25
+	d.operators[1].rate, d.operators[1].demanded = cores*1e6, cores*1e6
+}
+
+func TestOperatorsThatTakeTurnsAskForTwoNodesAndWaitForThem(t *testing.T) {
+	d := newDeciding(t, 1)
+	d.takeTurnsWith(0.3)
+	d.offer(0.3, turnSurveys-1, false)
+	if d.expect("[]"); math.Abs(d.claim().movable-turnSeats) > 1e-9 {
+		t.Errorf("the query claims %+v", d.claim())
+	}
+	d.query.engine.AddSibling("new", func(...[]byte) {}).offered.set(1)
+	d.offer(0.3, 1, false)
+	if d.expect("[2]"); d.shareAt(nil) != 0 {
+		t.Fatalf("its home still has %v of it", d.shareAt(nil))
+	}
+}
+
+func TestOperatorsThatTakeTurnsMakeDoWithOneNode(t *testing.T) {
+	d := newDeciding(t, 1)
+	d.takeTurnsWith(0.3)
+	d.offer(0.3, turnSurveys, false)
+	d.expect("[2]")
+}
+
+func TestALightQueryOnABusyNodeClaimsOnlyWhatItTakes(t *testing.T) {
+	d := newDeciding(t, 0)
+	d.takeTurnsWith(0.05)
+	d.other = 0.9
+	if d.offer(0.05, 5, false); d.claim().movable > 0.11 {
+		t.Errorf("the query claims %+v", d.claim())
+	}
+}
+
+func TestAnOperatorDoesNotGrowOnceItsHomeIsTheLimit(t *testing.T) {
+	d := newDeciding(t, 8)
+	d.other = 0.95
+	d.offer(0.3, 5, false)
+	d.offer(3, 60, true)
+	d.expect("[1]")
 }

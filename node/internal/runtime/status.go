@@ -218,3 +218,33 @@ func (q *Query) Census() (sources, complete int) {
 	}
 	return sources, complete
 }
+
+// curbed says how a host's policy holds a source down, if it does.
+func (in *Inlet) curbed(s SourceStatus) string {
+	m := &in.latest
+	curbs := m.curbs &^ curbGroups
+	behind := in.query.plan.Options.Exact && m.lag > in.query.plan.Options.MaxLag
+	if s.SIC == 1 && !behind {
+		if curbs &= CurbCPU | CurbMemory; !m.canWait {
+			return ""
+		}
+	}
+	switch {
+	case curbs == 0 || in.over():
+		return ""
+	case behind:
+		return fmt.Sprintf("%s is %.0f s behind, since its policy holds this site's queries down (%s)", s.Site, m.lag.Seconds(), curbs)
+	}
+	return fmt.Sprintf("the policy of %s holds this site's queries down (%s)", s.Site, curbs)
+}
+
+// withholding says that a host keeps small groups to itself, if it does.
+func (in *Inlet) withholding(s SourceStatus) string {
+	switch {
+	case s.Withheld > 0:
+		return fmt.Sprintf("%s withheld at least %d rows, in groups below its min_group_rows", s.Site, s.Withheld)
+	case in.latest.curbs&curbGroups != 0:
+		return s.Site + " withholds groups below its min_group_rows"
+	}
+	return ""
+}

@@ -316,3 +316,31 @@ func TestAHomeThatIsWholeWritesPlainDeltas(t *testing.T) {
 		}
 	}
 }
+
+func TestAnInstanceIsSentOnlyItsOwnOperatorsState(t *testing.T) {
+	q := planOf(t, shorthand.Replace("SELECT k, COUNT(*) FROM (SELECT n, k, COUNT(*) OVER (PARTITION BY n ORDER BY ts) FROM x) GROUP BY k"))
+	steady, h, events := newWholeHome(t, q), newSplitHome(t, q, true), eventsOf(t, q, rand.New(rand.NewPCG(1, 2)), 400)
+	for _, e := range events[:len(events)/2] {
+		expectSame(t, "", steady, h, e)
+	}
+	delta, _ := h.checkpoint()
+	sent := 0
+	h.crew.spy = func(message []byte, isRequest bool) {
+		if isRequest {
+			sent += len(message)
+		}
+	}
+	var err error
+	h.move, err = h.env.Keyed.Move(1, []operator.Placement{{Groups: operator.AllGroups()}})
+	testenv.Must(t, err)
+	h.history = [][]byte{delta}
+	if h.stepMove(1); sent == 0 || sent > len(delta)/10 {
+		t.Errorf("of a checkpoint of %d bytes, the operator with few keys was sent %d", len(delta), sent)
+	}
+	if h.checkpoint(); !h.stepMove(0) {
+		t.Fatal("the move did not end")
+	}
+	for _, e := range events[len(events)/2:] {
+		expectSame(t, "", steady, h, e)
+	}
+}
