@@ -318,7 +318,7 @@ func TestAHomeThatIsWholeWritesPlainDeltas(t *testing.T) {
 }
 
 func TestAnInstanceIsSentOnlyItsOwnOperatorsState(t *testing.T) {
-	q := planOf(t, shorthand.Replace("SELECT k, COUNT(*) FROM (SELECT n, k, COUNT(*) OVER (PARTITION BY n ORDER BY ts) FROM x) GROUP BY k"))
+	q := planOf(t, shorthand.Replace("SELECT c, COUNT(*) FROM (SELECT COUNT(*) OVER (PARTITION BY n ORDER BY ts) AS c FROM x) GROUP BY c"))
 	steady, h, events := newWholeHome(t, q), newSplitHome(t, q, true), eventsOf(t, q, rand.New(rand.NewPCG(1, 2)), 400)
 	for _, e := range events[:len(events)/2] {
 		expectSame(t, "", steady, h, e)
