@@ -287,7 +287,8 @@ func (r *rescaler) expect(record []byte) error {
 // tend takes the move as far as it can go without waiting.
 func (r *rescaler) tend(present batch.Time) {
 	phase, err := r.move.Step()
-	for err == nil && phase == operator.WantsHistory {
+	// A query with time to spare is soon back, and takes one part at a time so that no result waits.
+	for first := true; err == nil && phase == operator.WantsHistory && (first || r.load.saturated); first = false {
 		select {
 		case deltas, more := <-r.move.history:
 			phase, err = r.move.load(deltas, more)
