@@ -77,7 +77,7 @@ func printExplanations(explanations []client.Explanation) error {
 		}
 		fmt.Fprintln(&text, e.Name)
 		for _, fragment := range e.Fragments {
-			fmt.Fprintf(&text, "  %s at %s (%s)\n", fragment.Name, strings.Join(fragment.Sites, ", "), fragment.Why)
+			fmt.Fprintf(&text, "  %s at %s (%s)\n", fragment.Name, strings.Join(fragment.Sites, ", "), fragment.Reason)
 			fmt.Fprintf(&text, "    %s\n", strings.ReplaceAll(fragment.Plan, "\n", "\n    "))
 		}
 		for _, note := range e.Notes {

@@ -36,7 +36,7 @@ type realPlacement struct {
 type realPhase struct {
 	Options     string  `json:"options"`
 	Site        string  `json:"site"`
-	Why         string  `json:"why"`
+	Reason      string  `json:"reason"`
 	PredictedMS float64 `json:"predicted_ms"`
 	// These are from each window's end until its result reached a client at the home.
 	MedianMS float64 `json:"median_ms"`
@@ -120,7 +120,7 @@ func (p *realPhase) run(ctx context.Context, home *cluster.Node, length time.Dur
 			at := queries[0].Placement
 			i := slices.IndexFunc(at.Estimates, func(e client.Estimate) bool { return e.Site == p.Site })
 			if i >= 0 {
-				p.Why, p.PredictedMS = at.Why, at.Estimates[i].ResponseMS
+				p.Reason, p.PredictedMS = at.Reason, at.Estimates[i].ResponseMS
 			}
 			return i >= 0 && at.Site == p.Site, nil
 		})

@@ -58,5 +58,5 @@ func (p realPlacement) report(r *strings.Builder) {
 		fmt.Fprintf(r, "| `%s` | %s | %.0f ms | %.0f ms | %.0f ms | %d | %.2f |\n",
 			phase.Options, phase.Site, phase.PredictedMS, phase.MedianMS, phase.WorstMS, phase.Windows, phase.SIC)
 	}
-	fmt.Fprintf(r, "\nIt made the last move by itself: %s.\n", p.Phases[len(p.Phases)-1].Why)
+	fmt.Fprintf(r, "\nIt made the last move by itself: %s.\n", p.Phases[len(p.Phases)-1].Reason)
 }

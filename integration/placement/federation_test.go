@@ -85,7 +85,7 @@ func (f federation) awaitPlace(home *cluster.Node, name, site, why string) (q cl
 	f.Helper()
 	testenv.Eventually(f, fmt.Sprintf("%s runs at %s because %q", name, site, why), func() bool {
 		q = f.query(home, name)
-		return q.Placement.Site == site && strings.Contains(q.Placement.Why, why)
+		return q.Placement.Site == site && strings.Contains(q.Placement.Reason, why)
 	})
 	return q
 }

@@ -4,8 +4,8 @@ import "fmt"
 
 // Placement says where a query's sources are merged, and why there.
 type Placement struct {
-	Site string `json:"site"`
-	Why  string `json:"why"`
+	Site   string `json:"site"`
+	Reason string `json:"reason"`
 	// Moves counts its changes of site since its node took it up.
 	Moves int `json:"moves"`
 	// Estimates has one for each site that could be weighed, the home first.
@@ -40,7 +40,7 @@ func (e *Explanation) Place(p *Placement) {
 	}
 	merge := &e.Fragments[len(e.Fragments)-1]
 	merge.Sites, e.Placement = []string{p.Site}, p
-	e.Notes = append(e.Notes, "it runs at "+p.Site+": "+p.Why)
+	e.Notes = append(e.Notes, "it runs at "+p.Site+": "+p.Reason)
 	for _, estimate := range p.Estimates {
 		e.Notes = append(e.Notes, "estimated response time: "+estimate.String())
 	}

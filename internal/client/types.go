@@ -235,10 +235,10 @@ type Explanation struct {
 
 // Fragment is a part of a query's plan, where it runs, and why there.
 type Fragment struct {
-	Name  string   `json:"name"`
-	Sites []string `json:"sites"`
-	Why   string   `json:"why"`
-	Plan  string   `json:"plan"`
+	Name   string   `json:"name"`
+	Sites  []string `json:"sites"`
+	Reason string   `json:"reason"`
+	Plan   string   `json:"plan"`
 }
 
 // Invitation is the body of POST /v1/invitations, and with Token its answer.

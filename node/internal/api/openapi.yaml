@@ -576,11 +576,11 @@ components:
     Fragment:
       description: "A part of a query's plan, where it runs, and why there."
       type: object
-      required: [name, sites, why, plan]
+      required: [name, sites, reason, plan]
       properties:
         name: {type: string}
         sites: {type: [array, "null"], items: {type: string}}
-        why: {type: string}
+        reason: {type: string}
         plan: {type: string}
     Function:
       type: object
@@ -681,10 +681,10 @@ components:
     Placement:
       description: "Where a query's sources are merged, and why there."
       type: object
-      required: [site, why, moves]
+      required: [site, reason, moves]
       properties:
         site: {type: string}
-        why: {type: string}
+        reason: {type: string}
         moves: {type: integer}
         estimates: {type: array, items: {$ref: "#/components/schemas/Estimate"}}
     Point:

@@ -49,14 +49,14 @@ func (d directory) explain(def *definition) client.Explanation {
 	for i, fragment := range def.plan.Fragments {
 		e.Fragments = append(e.Fragments, client.Fragment{
 			Name: fmt.Sprintf("fragment %d", i), Sites: d.sitesOf(&fragment.Scan), Plan: beside[i],
-			Why: "beside " + fragment.Scan.Table + ", so that only its output travels",
+			Reason: "beside " + fragment.Scan.Table + ", so that only its output travels",
 		})
 	}
 	why := "the query's home, where its sources meet"
 	if def.plan.PerSource {
 		why = "the query's home, once for each source, so that no site waits for another"
 	}
-	e.Fragments = append(e.Fragments, client.Fragment{Name: "merge", Sites: []string{d.self}, Why: why, Plan: home})
+	e.Fragments = append(e.Fragments, client.Fragment{Name: "merge", Sites: []string{d.self}, Reason: why, Plan: home})
 	if def.plan.Unsampled != "" && def.live() {
 		e.Notes = append(e.Notes, "shedding is off: "+def.plan.Unsampled)
 	}

@@ -295,20 +295,20 @@ func (s *Site) describePlacement(q *homedQuery, into *client.Query) {
 		return
 	}
 	home, def := s.config.Name, s.latest(q.definition)
-	p := &client.Placement{Site: q.site(home), Why: q.why, Moves: q.moves, Estimates: q.estimates}
+	p := &client.Placement{Site: q.site(home), Reason: q.why, Moves: q.moves, Estimates: q.estimates}
 	switch {
 	case p.Site != home:
-		p.Why = q.stay.why
+		p.Reason = q.stay.why
 		if q.favourite != "" {
-			p.Why = q.why
+			p.Reason = q.why
 		}
 	case len(s.members) < 2:
-		p.Why = "there is no other site"
+		p.Reason = "there is no other site"
 	case q.setback != "":
-		p.Why = strings.TrimSuffix(q.setback+"; "+p.Why, "; ")
+		p.Reason = strings.TrimSuffix(q.setback+"; "+p.Reason, "; ")
 	}
-	p.Why, into.Placement = cmp.Or(p.Why, def.rooted(), whyMeasuring), p
+	p.Reason, into.Placement = cmp.Or(p.Reason, def.rooted(), whyMeasuring), p
 	if pin := (directory{self: home}).resolve(def.plan.Placement.RunAt); pin != "" && pin != p.Site && !q.over {
-		into.Reason = strings.TrimPrefix(fmt.Sprintf("%s; it is not running at %s: %s", into.Reason, pin, p.Why), "; ")
+		into.Reason = strings.TrimPrefix(fmt.Sprintf("%s; it is not running at %s: %s", into.Reason, pin, p.Reason), "; ")
 	}
 }

@@ -54,9 +54,9 @@ export const table = (label, headings, rows) => h('div', {class: 'scroll', tabin
 
 // planOf draws an explanation in the order that rows flow: the fragments, then the merge.
 export function planOf({fragments, notes = []}) {
-  const step = ({name, sites, why, plan}) => h('div', {class: 'step'},
+  const step = ({name, sites, reason, plan}) => h('div', {class: 'step'},
     h('div', {}, h('strong', {}, name), ' at ', sites?.length ? sites.map(site => h('span', {class: 'chip'}, site)) : 'no site'),
-    h('div', {class: 'quiet'}, why),
+    h('div', {class: 'quiet'}, reason),
     h('div', {class: 'tree'}, plan.trimEnd().split('\n').map(line =>
       h('div', {}, h('span', {class: 'indent'}, line.match(/^ */)[0]), h('span', {}, line.trimStart())))));
   return [
