@@ -202,7 +202,7 @@ func TestARegisteredPolicyRunsWithinBounds(t *testing.T) {
 	}
 	r := single(1, Query{Exact: true}, Query{})
 	r.Step(policy(t, "careless"))
-	if r.Points[0].Keep != 1 || RateOf(r.Points[1].Keep) != 1 {
+	if r.Points[0].Keep != 1 || r.Points[1].Keep != leastKeep {
 		t.Errorf("the points are %+v", r.Points)
 	}
 	if Register("fair", maker) == nil || Register("", maker) == nil || Register("none", nil) == nil {

@@ -6,7 +6,7 @@ import "slices"
 const DefaultFloor = 0.5
 
 const (
-	leastKeep = 1 / float64(KeepAll) // no point is ever starved altogether
+	leastKeep = 1.0 / (1 << 16) // the finest that a node can sample, so no point is ever starved altogether
 	tiny      = 1e-12
 	huge      = 1e12
 )

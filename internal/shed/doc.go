@@ -1,5 +1,5 @@
 // Package shed holds what the node and the simulator need to drive package
-// shedding, and a policy does not: the [Sampler], which turns a keep rate into
+// shedding, and a policy does not: the [Sampler], which turns a keep [Rate] into
 // rows, and the encoding and [History] of what sites tell each other. It is as
 // pure as that package, and nothing in it is safe for concurrent use.
 //

@@ -2,8 +2,6 @@ package shed
 
 import (
 	"slices"
-
-	"github.com/weir-stream/weir/shedding"
 )
 
 // Sampler picks the rows of one block at a time. Each row has a rank, a hash of
@@ -15,7 +13,7 @@ type Sampler struct {
 	seed  uint64
 	first int64
 	rows  int
-	most  shedding.Rate
+	most  Rate
 
 	ranked bool     // drawn and ranks describe this block
 	drawn  []int32  // rows of the block, ascending
@@ -32,10 +30,10 @@ type Sampler struct {
 // the rows to decode: those that the rate most keeps and, if ends is set, the
 // first and last. They ascend, and are valid until the next Draw. The result is
 // nil, for all rows, only if most is KeepAll.
-func (s *Sampler) Draw(seed uint64, first int64, rows int, most shedding.Rate, ends bool) []int32 {
-	s.seed, s.first, s.rows, s.most = seed, first, max(rows, 0), min(most, shedding.KeepAll)
+func (s *Sampler) Draw(seed uint64, first int64, rows int, most Rate, ends bool) []int32 {
+	s.seed, s.first, s.rows, s.most = seed, first, max(rows, 0), min(most, KeepAll)
 	s.ranked, s.sorted, s.extras = false, false, false
-	if s.most == shedding.KeepAll {
+	if s.most == KeepAll {
 		return nil
 	}
 	s.rank(ends)
@@ -47,9 +45,9 @@ func (s *Sampler) Draw(seed uint64, first int64, rows int, most shedding.Rate, e
 //
 // An ordered selection ascends, and is valid until the next Select. An unordered
 // one costs only a binary search, and is valid until the next Draw.
-func (s *Sampler) Select(rate shedding.Rate, ordered bool) []int32 {
+func (s *Sampler) Select(rate Rate, ordered bool) []int32 {
 	rate = min(rate, s.most)
-	if rate == shedding.KeepAll {
+	if rate == KeepAll {
 		return nil
 	}
 	if !s.ranked {
@@ -123,7 +121,7 @@ func (s *Sampler) drawRange(n, from, to int) int {
 func (s *Sampler) drawFours(n int, row int32, fours int, counter, key uint64) int {
 	const lanes = 0x0001_0001_0001_0001
 	most := s.most
-	sparse := most <= shedding.KeepAll/16
+	sparse := most <= KeepAll/16
 	for end := row + 4*int32(fours); row < end; row, counter = row+4, counter+golden {
 		hash := mix(counter ^ key)
 		if sparse && (hash-lanes*uint64(most))&^hash&(lanes<<15) == 0 {
@@ -170,7 +168,7 @@ func (s *Sampler) sort() {
 }
 
 // below returns 1 if rate keeps a row of this rank, and otherwise 0.
-func below(rank uint16, rate shedding.Rate) int { return int((uint32(rank) - uint32(rate)) >> 31) }
+func below(rank uint16, rate Rate) int { return int((uint32(rank) - uint32(rate)) >> 31) }
 
 const golden = 0x9e3779b97f4a7c15
 

@@ -7,12 +7,10 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
-
-	"github.com/weir-stream/weir/shedding"
 )
 
 // kept returns the positions that rate keeps in one block, ascending.
-func kept(s *Sampler, seed uint64, first int64, rows int, most, rate shedding.Rate, ends, ordered bool) []int64 {
+func kept(s *Sampler, seed uint64, first int64, rows int, most, rate Rate, ends, ordered bool) []int64 {
 	all := func(picked []int32, n int) []int32 {
 		if picked == nil {
 			for i := range n {
@@ -33,15 +31,15 @@ func kept(s *Sampler, seed uint64, first int64, rows int, most, rate shedding.Ra
 }
 
 func TestASampleDependsOnlyOnSeedPositionAndRate(t *testing.T) {
-	rates := rapid.Map(rapid.Uint32Range(0, uint32(shedding.KeepAll)), func(r uint32) shedding.Rate { return shedding.Rate(r) })
+	rates := rapid.Map(rapid.Uint32Range(0, uint32(KeepAll)), func(r uint32) Rate { return Rate(r) })
 	rapid.Check(t, func(t *rapid.T) {
 		seed, first := rapid.Uint64().Draw(t, "seed"), rapid.Int64Range(-9, 1<<50).Draw(t, "first")
-		rows, rate := rapid.IntRange(0, 600).Draw(t, "rows"), (shedding.KeepAll-rates.Draw(t, "shed"))>>rapid.IntRange(0, 6).Draw(t, "halvings")
+		rows, rate := rapid.IntRange(0, 600).Draw(t, "rows"), (KeepAll-rates.Draw(t, "shed"))>>rapid.IntRange(0, 6).Draw(t, "halvings")
 		var s Sampler
 		want := kept(&s, seed, first, rows, rate, rate, false, true)
 		var got []int64
 		for at := 0; at < rows; {
-			n, most := rapid.IntRange(0, rows-at).Draw(t, "block"), min(rate+rates.Draw(t, "more"), shedding.KeepAll)
+			n, most := rapid.IntRange(0, rows-at).Draw(t, "block"), min(rate+rates.Draw(t, "more"), KeepAll)
 			got = append(got, kept(&s, seed, first+int64(at), n, most, rate, rapid.Bool().Draw(t, "ends"), rapid.Bool().Draw(t, "ordered"))...)
 			at += n
 		}
@@ -72,13 +70,13 @@ func TestEndsAreDrawnButNotKept(t *testing.T) {
 
 func TestUnorderedSelectionsLastUntilTheNextDraw(t *testing.T) {
 	var s Sampler
-	if s.Draw(1, 0, 1000, shedding.KeepAll, true) != nil || s.Select(shedding.KeepAll, true) != nil {
+	if s.Draw(1, 0, 1000, KeepAll, true) != nil || s.Select(KeepAll, true) != nil {
 		t.Fatal("KeepAll must give nil")
 	}
-	first := s.Select(shedding.RateOf(0.3), false)
+	first := s.Select(RateOf(0.3), false)
 	want := slices.Clone(first)
-	s.Select(shedding.RateOf(0.9), true)
-	s.Select(shedding.RateOf(0.1), false)
+	s.Select(RateOf(0.9), true)
+	s.Select(RateOf(0.1), false)
 	if !slices.Equal(first, want) {
 		t.Error("a later Select changed it")
 	}
@@ -93,7 +91,7 @@ func TestSamplesAreUniformAndIndependent(t *testing.T) {
 				t.Errorf("%s: %d rows at a rate of %v, want about %.0f", what, got, p, want)
 			}
 		}
-		drawn, in := s.Draw(7, 0, rows, shedding.RateOf(p), false), make([]bool, rows+64)
+		drawn, in := s.Draw(7, 0, rows, RateOf(p), false), make([]bool, rows+64)
 		for _, row := range drawn {
 			in[row] = true
 		}
@@ -111,7 +109,7 @@ func TestSamplesAreUniformAndIndependent(t *testing.T) {
 			check(fmt.Sprint(keys, " after a kept row"), pairs, len(drawn), p)
 		}
 		both, n := 0, len(drawn)
-		for _, row := range s.Draw(8, 0, rows, shedding.RateOf(p), false) {
+		for _, row := range s.Draw(8, 0, rows, RateOf(p), false) {
 			if in[row] {
 				both++
 			}
@@ -123,7 +121,7 @@ func TestSamplesAreUniformAndIndependent(t *testing.T) {
 // Journals replay by position, so a release must keep the same rows as the last.
 func TestRanksNeverChange(t *testing.T) {
 	var s Sampler
-	if got, want := s.Draw(42, 1001, 30, shedding.RateOf(0.25), false), []int32{3, 7, 11, 14, 16, 18, 19, 20, 22, 25, 27}; !slices.Equal(got, want) {
+	if got, want := s.Draw(42, 1001, 30, RateOf(0.25), false), []int32{3, 7, 11, 14, 16, 18, 19, 20, 22, 25, 27}; !slices.Equal(got, want) {
 		t.Errorf("drew %#v, want %v", got, want)
 	}
 }
@@ -138,9 +136,9 @@ func BenchmarkSampler(b *testing.B) {
 			var s Sampler
 			first := int64(0)
 			for b.Loop() {
-				s.Draw(1, first, rows, shedding.RateOf(c.most), true)
+				s.Draw(1, first, rows, RateOf(c.most), true)
 				for q := range c.queries {
-					s.Select(shedding.RateOf(c.most*float64(q)/float64(c.queries)), false)
+					s.Select(RateOf(c.most*float64(q)/float64(c.queries)), false)
 				}
 				first += rows
 			}

@@ -10,8 +10,8 @@ import (
 	"github.com/weir-stream/weir/internal/ledger"
 	"github.com/weir-stream/weir/internal/operator"
 	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/query"
-	"github.com/weir-stream/weir/shedding"
 )
 
 const (
@@ -75,7 +75,7 @@ func newHome(q Query, feeds []*feed, windows int, random *rand.Rand) (*home, err
 			if f.Table != fragment.Scan.Table {
 				continue
 			}
-			c := &cursor{home: h, feed: f, source: source, input: input, scan: fragment.Scan, rate: shedding.KeepAll}
+			c := &cursor{home: h, feed: f, source: source, input: input, scan: fragment.Scan, rate: shed.KeepAll}
 			if err := c.compile(&fragment); err != nil {
 				return nil, err
 			}
@@ -171,7 +171,7 @@ type cursor struct {
 	fragment      operator.Operator
 	batch         batch.Batch
 
-	rate      shedding.Rate
+	rate      shed.Rate
 	nextRound batch.Time
 	ledger    ledger.Ledger
 	truth     []truth
@@ -218,7 +218,7 @@ func (c *cursor) push(before batch.Time) error {
 	b, times := &c.batch, c.feed.times()
 	seen := batch.Span{Start: batch.Time(times[0]), End: batch.Time(times[len(times)-1]) + 1}
 	for ; c.home.Keep != nil && c.nextRound <= seen.Start; c.nextRound = c.nextRound.Add(round) {
-		c.rate = shedding.RateOf(c.home.Keep(c.home.random, c.source))
+		c.rate = shed.RateOf(c.home.Keep(c.home.random, c.source))
 	}
 	b.Rows, b.Weight, b.Selection = len(times), 1, nil
 	if c.scan.Keyed {

@@ -15,7 +15,6 @@ import (
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/shed"
-	"github.com/weir-stream/weir/shedding"
 )
 
 // Blocks last a random time in this range, so that they straddle windows.
@@ -121,7 +120,7 @@ func (f *feed) times() []int64 { return f.block.Columns[3].Ints }
 func (f *feed) step() error {
 	before := f.watermark
 	f.generate()
-	f.sampler.Draw(f.seed, f.position, f.block.Rows, shedding.KeepAll, true)
+	f.sampler.Draw(f.seed, f.position, f.block.Rows, shed.KeepAll, true)
 	f.position += int64(f.block.Rows)
 	f.watermark = batch.MaxTime
 	if f.block.Rows > 0 {

@@ -126,7 +126,7 @@ func (f *federation) step() {
 		f.listen(s, now)
 		s.round.Step(s.policy)
 		for i, j := range s.points {
-			f.keep[j] = shedding.RateOf(s.round.Points[i].Keep).Fraction()
+			f.keep[j] = shed.RateOf(s.round.Points[i].Keep).Fraction()
 		}
 		f.sendParts(s, now)
 		f.gossip(s, now)

@@ -8,9 +8,9 @@ import (
 	"math/rand/v2"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/internal/wire"
 	"github.com/weir-stream/weir/node/internal/connector"
-	"github.com/weir-stream/weir/shedding"
 )
 
 const (
@@ -40,7 +40,7 @@ type place struct {
 	from, seenUntil, watermark, since batch.Time
 	counts                            Counts
 	cpu                               batch.Duration
-	doubt                             shedding.Rate
+	doubt                             shed.Rate
 	noted                             int
 	// heldBack says that it is earlier than its cut, at which a gate had these two.
 	heldBack bool
@@ -51,7 +51,7 @@ type place struct {
 // newPlace returns the beginning of a new lineage.
 func newPlace() place {
 	return place{
-		lineage: rand.Uint64() | 1, clock: *newEventClock(0), doubt: shedding.KeepAll,
+		lineage: rand.Uint64() | 1, clock: *newEventClock(0), doubt: shed.KeepAll,
 		seenUntil: batch.MinTime, watermark: batch.MinTime, since: batch.MaxTime,
 	}
 }

@@ -3,8 +3,8 @@ package runtime
 import (
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/node/internal/connector"
-	"github.com/weir-stream/weir/shedding"
 )
 
 // hearBroker is called after each wave of a table that comes from a broker.
@@ -42,7 +42,7 @@ func (c *Cursor) heedBroker(f *feed, w *wave) (news bool) {
 	return news
 }
 
-func (c *Cursor) sheds() bool { return c.rate < shedding.KeepAll }
+func (c *Cursor) sheds() bool { return c.rate < shed.KeepAll }
 
 // noteOutage counts the time for which a source's broker is down as missing. The caller holds query.mu.
 func (in *Inlet) noteOutage(m *marker, at batch.Time) {

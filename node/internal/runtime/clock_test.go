@@ -6,7 +6,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/weir-stream/weir/internal/batch"
-	"github.com/weir-stream/weir/shedding"
+	"github.com/weir-stream/weir/internal/shed"
 )
 
 func TestLatenessDoesNotDependOnWhereBlocksEnd(t *testing.T) {
@@ -45,17 +45,17 @@ func TestATimeAheadCountsOnceTheClockReachesIt(t *testing.T) {
 }
 
 func TestShedRowsReachToTheNextProgressOfTheClock(t *testing.T) {
-	c := &Cursor{clock: newEventClock(batch.Second), doubt: shedding.KeepAll, latest: batch.MinTime, next: marker{since: second(0)}}
-	wave := func(rate shedding.Rate, latest int) {
+	c := &Cursor{clock: newEventClock(batch.Second), doubt: shed.KeepAll, latest: batch.MinTime, next: marker{since: second(0)}}
+	wave := func(rate shed.Rate, latest int) {
 		c.rate, c.clock.latest, c.clock.led = rate, second(latest), second(latest) > c.clock.latest
 		c.boundShedRows(&feed{}, &wave{blocks: 1})
 	}
 	// All that is seen of the second wave is late, so its rows could be anywhere up to the fourth.
-	wave(shedding.KeepAll, 10)
+	wave(shed.KeepAll, 10)
 	wave(0, 10)
-	wave(shedding.KeepAll, 10)
-	wave(shedding.KeepAll, 20)
-	wave(shedding.KeepAll, 30)
+	wave(shed.KeepAll, 10)
+	wave(shed.KeepAll, 20)
+	wave(shed.KeepAll, 30)
 	for start, shed := range map[int]bool{4: false, 12: true, 18: true, 22: false} {
 		if got := c.ledger.Over(batch.Span{Start: second(start), End: second(start + 2)}); got.Shed != shed || got.Offered != 0 {
 			t.Errorf("the window at %d s has %+v", start, got)
@@ -81,7 +81,7 @@ func TestSkippedRowsAreBoundedOnlyByARowAfterThem(t *testing.T) {
 			c.boundShedRows(f, &wave{blocks: 1, skipped: 500})
 		},
 	} {
-		c := &Cursor{clock: newEventClock(batch.Second), rate: shedding.KeepAll, doubt: shedding.KeepAll, latest: second(10), seenUntil: second(10)}
+		c := &Cursor{clock: newEventClock(batch.Second), rate: shed.KeepAll, doubt: shed.KeepAll, latest: second(10), seenUntil: second(10)}
 		c.clock.latest, c.next.counts.Offered = c.latest, 1
 		skip(c, &feed{})
 		for _, at := range []int{30, 40} {

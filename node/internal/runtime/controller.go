@@ -211,7 +211,7 @@ func (c *Controller) observe() (lag, maxLag batch.Duration) {
 			keep := cmp.Or(point.Keep, 1)
 			cost, kept, most = cost+cursor.work.cost(), kept+keep*cursor.work.cost(), max(most, keep)
 			c.demand.offered, c.demand.kept = c.demand.offered+rate, c.demand.kept+keep*rate
-			c.demand.blocked = c.demand.blocked || cursor.carried.Load() < uint32(shedding.KeepAll) || f.live && f.held.Load()
+			c.demand.blocked = c.demand.blocked || cursor.carried.Load() < uint32(shed.KeepAll) || f.live && f.held.Load()
 			cursor.sources.Store(int64(q.sources))
 			r.Points, c.cursors = append(r.Points, point), append(c.cursors, cursor)
 		}
@@ -264,7 +264,7 @@ func (c *Controller) apply() {
 	most := 0.0
 	for i, point := range points {
 		c.cursors[i].point = point
-		c.cursors[i].allowed.Store(uint32(shedding.RateOf(point.Keep)))
+		c.cursors[i].allowed.Store(uint32(shed.RateOf(point.Keep)))
 		most = max(most, point.Keep)
 		if i+1 == len(points) || points[i+1].Table != point.Table {
 			c.decoding += most * c.round.Tables[point.Table].Decode

@@ -10,6 +10,7 @@ import (
 	"github.com/weir-stream/weir/internal/ledger"
 	"github.com/weir-stream/weir/internal/operator"
 	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/node/internal/connector"
 	"github.com/weir-stream/weir/shedding"
 )
@@ -60,7 +61,7 @@ type Cursor struct {
 
 	feed    atomic.Pointer[feed]
 	stopped atomic.Bool
-	// allowed is the shedding.Rate that the controller has set.
+	// allowed is the shed.Rate that the controller has set.
 	allowed atomic.Uint32
 	// carried is the highest that the edge can carry.
 	carried atomic.Uint32
@@ -76,13 +77,13 @@ type Cursor struct {
 	clock     *eventClock
 	instances []*instance
 	// rate holds for the current wave.
-	rate     shedding.Rate
+	rate     shed.Rate
 	throttle throttle
 	ledger   ledger.Ledger
 	// seenUntil is the end of the latest ledger entry.
 	seenUntil batch.Time
 	// doubt is the lowest keep rate since the clock reached latest.
-	doubt   shedding.Rate
+	doubt   shed.Rate
 	latest  batch.Time
 	seconds float64
 	noted   int
@@ -150,12 +151,12 @@ func (e *Engine) compileCursor(spec CursorSpec) (*Cursor, error) {
 		memory:        operator.NewMemory(e.queryBytes, account),
 		outlet:        spec.Outlet,
 		instances:     make([]*instance, e.lanes),
-		rate:          shedding.KeepAll,
+		rate:          shed.KeepAll,
 		throttle:      throttle{ceiling: 1},
 		sentWatermark: batch.MinTime,
 	}
-	c.allowed.Store(uint32(shedding.KeepAll))
-	c.carried.Store(uint32(shedding.KeepAll))
+	c.allowed.Store(uint32(shed.KeepAll))
+	c.carried.Store(uint32(shed.KeepAll))
 	if err := c.bindColumns(); err != nil {
 		return nil, err
 	}
@@ -241,16 +242,16 @@ func (c *Cursor) ceiling() float64 {
 		// The limit is the least that the query's sources can give, so each must be free to offer more.
 		limit *= 2
 	}
-	return shedding.Rate(min(limit, c.carried.Load())).Fraction()
+	return shed.Rate(min(limit, c.carried.Load())).Fraction()
 }
 
 // limit returns the highest keep rate that the home can use. Behind a gate the home has
 // no say, since a row that it could give a weight of its own would stand out in a sum.
-func (c *Cursor) limit() shedding.Rate {
+func (c *Cursor) limit() shed.Rate {
 	if c.gate != nil {
-		return shedding.KeepAll
+		return shed.KeepAll
 	}
-	return shedding.Rate(c.outlet.limit.Load())
+	return shed.Rate(c.outlet.limit.Load())
 }
 
 // stop ends the cursor without a last marker, and frees its state.
@@ -295,19 +296,19 @@ func (c *Cursor) join(f *feed) {
 
 func (c *Cursor) congested() bool { return c.outlet.full() && !c.stopped.Load() }
 
-func (c *Cursor) overloaded() bool { return shedding.Rate(c.allowed.Load()) < shedding.KeepAll }
+func (c *Cursor) overloaded() bool { return shed.Rate(c.allowed.Load()) < shed.KeepAll }
 
 // chooseRate fixes the keep rate for one wave.
 // It returns the rate at which the lanes must decode for this cursor.
-func (c *Cursor) chooseRate(f *feed, at batch.Time) shedding.Rate {
+func (c *Cursor) chooseRate(f *feed, at batch.Time) shed.Rate {
 	if c.spec.Options.Exact || !f.live || f.catchUp.active {
-		c.rate, c.next.offer = shedding.KeepAll, shedding.KeepAll
+		c.rate, c.next.offer = shed.KeepAll, shed.KeepAll
 		return c.rate
 	}
 	if !f.canWait {
 		c.throttle.step(at, c.outlet.flow(at), c.rate.Fraction(), c.spec.Options)
 	}
-	allowed, limit, carried := shedding.Rate(c.allowed.Load()), c.limit(), shedding.RateOf(c.throttle.ceiling)
+	allowed, limit, carried := shed.Rate(c.allowed.Load()), c.limit(), shed.RateOf(c.throttle.ceiling)
 	c.carried.Store(uint32(carried))
 	c.rate, c.next.offer = min(allowed, limit, carried), min(allowed, carried)
 	switch {
@@ -316,15 +317,15 @@ func (c *Cursor) chooseRate(f *feed, at batch.Time) shedding.Rate {
 		c.spec.Guest.Curb(CurbCPU)
 	case c.throttle.stalled || c.congested():
 		c.rate, c.next.cause = 0, fullEdge
-	case carried < shedding.KeepAll:
+	case carried < shed.KeepAll:
 		c.next.cause = fullEdge
-	case limit < shedding.KeepAll && limit <= allowed:
+	case limit < shed.KeepAll && limit <= allowed:
 		c.next.cause = limitedByHome
-	case allowed < shedding.KeepAll:
+	case allowed < shed.KeepAll:
 		c.next.cause = overloadedHost
 	}
 	if c.spec.Fragment.Scan.Keyed && c.rate > 0 {
-		return shedding.KeepAll
+		return shed.KeepAll
 	}
 	return c.rate
 }

@@ -6,8 +6,8 @@ import (
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/ledger"
 	"github.com/weir-stream/weir/internal/operator"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/node/internal/connector"
-	"github.com/weir-stream/weir/shedding"
 )
 
 // heartbeat is the longest that a cursor goes without a marker. It is a little
@@ -208,14 +208,14 @@ func (c *Cursor) boundShedRows(f *feed, w *wave) {
 	if c.clock == nil {
 		return
 	}
-	if c.doubt < shedding.KeepAll && c.clock.latest > c.latest {
+	if c.doubt < shed.KeepAll && c.clock.latest > c.latest {
 		c.record(ledger.Entry{
 			Seen:     batch.Span{Start: c.clock.latest, End: c.clock.latest + 1},
 			Reach:    batch.Span{Start: c.latest, End: c.clock.latest.Add(c.clock.delay + 1)},
 			Heaviest: c.doubt.Weight(), Skipped: c.doubt == 0,
 		})
 		if c.uncut = true; c.clock.led && w.skipped == 0 {
-			c.doubt = shedding.KeepAll
+			c.doubt = shed.KeepAll
 		}
 	}
 	if c.latest = c.clock.latest; w.blocks > 0 && !f.canWait {

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/internal/wire"
-	"github.com/weir-stream/weir/shedding"
 )
 
 const (
@@ -170,5 +170,5 @@ func (f *feed) stretchFor(w *wave, l *lane) int {
 		return 1
 	}
 	// Half a batch is expected to be drawn, so that chance never overfills one.
-	return int(shedding.KeepAll / 2 / max(w.most, 1))
+	return int(shed.KeepAll / 2 / max(w.most, 1))
 }

@@ -6,8 +6,8 @@ import (
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/operator"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/internal/wire"
-	"github.com/weir-stream/weir/shedding"
 )
 
 // An edge's message is a run of batches and then perhaps a marker, each after its tag.
@@ -103,7 +103,7 @@ type Upstream interface {
 	// Credit says that the receiver has consumed this many bytes.
 	Credit(bytes int)
 	// Limit gives the highest keep rate that is of use to the receiver.
-	Limit(rate shedding.Rate)
+	Limit(rate shed.Rate)
 	// Acknowledge says that the receiver has saved all up to a cut.
 	Acknowledge(b Bookmark)
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/shedding"
 )
 
@@ -112,7 +113,7 @@ func (c *Controller) applyGuests(elapsed time.Duration) {
 				t.table, t.top = p.Table, 0
 			}
 			t.sheddable += p.Cost*p.Keep + r.Tables[p.Table].Decode*max(0, p.Keep-t.top)
-			t.top, t.least = max(t.top, p.Keep), t.least+p.Cost*shedding.Rate(1).Fraction()
+			t.top, t.least = max(t.top, p.Keep), t.least+p.Cost*shed.Rate(1).Fraction()
 		}
 	}
 	// Paced feeds pay in CPU time. A node that wants all that it can get shows how much of that there is.

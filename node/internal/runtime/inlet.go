@@ -8,8 +8,8 @@ import (
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/ledger"
 	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/internal/wire"
-	"github.com/weir-stream/weir/shedding"
 )
 
 // Source names one table at one site, as read by one fragment of a query.
@@ -116,7 +116,7 @@ func (q *Query) newInlet(source Source) *Inlet {
 		query:         q,
 		source:        source,
 		scan:          &q.plan.Fragments[source.Fragment].Scan,
-		latest:        marker{watermark: batch.MinTime, rate: shedding.KeepAll, canWait: !source.Live},
+		latest:        marker{watermark: batch.MinTime, rate: shed.KeepAll, canWait: !source.Live},
 		paced:         -1,
 		addedAt:       now(),
 		idleThrough:   batch.MinTime,

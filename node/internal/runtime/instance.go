@@ -7,7 +7,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/operator"
-	"github.com/weir-stream/weir/shedding"
+	"github.com/weir-stream/weir/internal/shed"
 )
 
 // instance is one lane's copy of a cursor's fragment.
@@ -48,7 +48,7 @@ func (in *instance) push(l *lane) {
 	c, b := in.cursor, &in.batch
 	rate := c.rate
 	if l.block.CanWait {
-		rate = shedding.KeepAll
+		rate = shed.KeepAll
 	} else if c.overdrawn() {
 		rate = 0
 	}
@@ -73,7 +73,7 @@ func (in *instance) push(l *lane) {
 		in.bind(l)
 		in.err = in.input.Push(b)
 	}
-	if keyed && rate < shedding.KeepAll {
+	if keyed && rate < shed.KeepAll {
 		if in.kept = min(l.rows, int(in.env.Kept+in.malformed)); c.spec.Screen.View != nil {
 			// The rows that the view leaves out were offered too, and have no key that may be looked at.
 			in.kept = int(float64(l.rows) * rate.Fraction())

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/shedding"
 )
 
@@ -17,7 +18,7 @@ import (
 type intake struct {
 	point shedding.Point
 	// limit is the last that was sent upstream, or 0.
-	limit         shedding.Rate
+	limit         shed.Rate
 	offered, kept int64
 	// rate is the rows a second that the source is offered.
 	rate float64
@@ -101,11 +102,11 @@ func (q *Query) observeIntake(r *shedding.Round, inlets []*Inlet) []*Inlet {
 func (q *Query) limitIntake(inlets []*Inlet, points []shedding.Point) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	limits, shared := make([]shedding.Rate, len(inlets)), shedding.KeepAll
+	limits, shared := make([]shed.Rate, len(inlets)), shed.KeepAll
 	for i, in := range inlets {
-		in.intake.point, limits[i] = points[i], shedding.KeepAll
+		in.intake.point, limits[i] = points[i], shed.KeepAll
 		if isShedding(points[i]) {
-			limits[i] = shedding.RateOf(points[i].Keep)
+			limits[i] = shed.RateOf(points[i].Keep)
 		}
 		if in.scan.Keyed && in.sheddable() {
 			shared = min(shared, limits[i], in.latest.offer)

@@ -7,7 +7,6 @@ import (
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/node/internal/connector"
-	"github.com/weir-stream/weir/shedding"
 )
 
 // The hidden columns, which follow a table's own in a lane.
@@ -101,7 +100,7 @@ func (l *lane) observe(w *wave) {
 func (l *lane) decode(w *wave, columns []bool) {
 	f, own, most := l.feed, len(l.feed.clocks), w.most
 	if l.block.CanWait {
-		most = shedding.KeepAll
+		most = shed.KeepAll
 	}
 	// The first and last rows are always decoded, so that time moves even when all is shed.
 	ends := slices.ContainsFunc(f.clocks, func(c *eventClock) bool { return c != nil })

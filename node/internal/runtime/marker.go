@@ -4,8 +4,8 @@ import (
 	"strings"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/internal/wire"
-	"github.com/weir-stream/weir/shedding"
 )
 
 const (
@@ -92,7 +92,7 @@ type marker struct {
 	// withheld is at least how many rows of the lineage were in groups too small to leave.
 	withheld int64
 	// rate is the keep rate, and offer what it would be without the home's limit.
-	rate, offer shedding.Rate
+	rate, offer shed.Rate
 	// counts and cpu are totals since the lineage began.
 	counts Counts
 	cpu    batch.Duration
@@ -151,7 +151,7 @@ func readMarker(r *wire.Reader) marker {
 		m.cause, m.curbs, m.withheld = m.cause&^moreFollows, Curbs(r.Byte()), count()
 	}
 	m.lag = batch.Duration(count())
-	m.rate, m.offer = shedding.Rate(min(count(), int64(shedding.KeepAll))), shedding.Rate(min(count(), int64(shedding.KeepAll)))
+	m.rate, m.offer = shed.Rate(min(count(), int64(shed.KeepAll))), shed.Rate(min(count(), int64(shed.KeepAll)))
 	m.cpu, m.resent, m.reread, m.counts = batch.Duration(count()), count(), count(), readCounts(r)
 	notes := r.Count()
 	if notes > maxNotes || m.counts.Kept > m.counts.Offered {

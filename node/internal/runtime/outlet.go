@@ -8,7 +8,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/ledger"
-	"github.com/weir-stream/weir/shedding"
+	"github.com/weir-stream/weir/internal/shed"
 )
 
 // parcel is some output, and the marker and ledger entries that speak of it.
@@ -33,7 +33,7 @@ type parcel struct {
 // on a link that slows down they could be neither hurried nor taken back. If they
 // wait too long they are shed here, and their marker says so.
 type Outlet struct {
-	// limit is the highest shedding.Rate that the home can use.
+	// limit is the highest shed.Rate that the home can use.
 	limit atomic.Uint32
 	// fresh asks the cursor for a marker, since a new connection has had none.
 	fresh atomic.Bool
@@ -124,8 +124,8 @@ func (o *Outlet) Credit(bytes int) {
 }
 
 // Limit implements Upstream.
-func (o *Outlet) Limit(rate shedding.Rate) {
-	o.limit.Store(uint32(min(max(rate, 1), shedding.KeepAll)))
+func (o *Outlet) Limit(rate shed.Rate) {
+	o.limit.Store(uint32(min(max(rate, 1), shed.KeepAll)))
 }
 
 func (o *Outlet) nudge() {

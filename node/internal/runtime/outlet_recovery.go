@@ -6,8 +6,8 @@ import (
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/shard"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/node/internal/connector"
-	"github.com/weir-stream/weir/shedding"
 )
 
 const (
@@ -40,7 +40,7 @@ type OutletSpec struct {
 // what its shard holds of it. With an error it is usable, but has lost that.
 func NewOutlet(spec OutletSpec) (*Outlet, error) {
 	o := &Outlet{own: spec.Own, guest: spec.Guest, lostAt: now()}
-	o.limit.Store(uint32(shedding.KeepAll))
+	o.limit.Store(uint32(shed.KeepAll))
 	b := &o.backlog
 	*b = backlog{seal: newSeal(spec.Secret, spec.Query), shard: spec.Shard, id: spec.ID, quota: spec.Quota, agreed: true}
 	if b.restart(newPlace()); b.shard == nil {

@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/weir-stream/weir/internal/batch"
-	"github.com/weir-stream/weir/shedding"
+	"github.com/weir-stream/weir/internal/shed"
 )
 
 // A link that breaks in silence is given up only some seconds later, and until then
@@ -61,7 +61,7 @@ func (o *Outlet) silent(at batch.Time) bool {
 // keepsUp reports whether the edge could shed rows, and has not had to.
 func (o *Outlet) keepsUp() bool {
 	c := o.cursor
-	return c != nil && !c.spec.Options.Exact && shedding.Rate(c.carried.Load()) == shedding.KeepAll
+	return c != nil && !c.spec.Options.Exact && shed.Rate(c.carried.Load()) == shed.KeepAll
 }
 
 // hear notes that credit has come. The silence that it ends, if any, does not count as delay.

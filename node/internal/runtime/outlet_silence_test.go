@@ -5,7 +5,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/shard/shardtest"
-	"github.com/weir-stream/weir/shedding"
+	"github.com/weir-stream/weir/internal/shed"
 )
 
 // rawEdge is an outlet that is given a parcel of rows each tick, and expires them after a second.
@@ -32,7 +32,7 @@ func newRawEdge(t *testing.T) *rawEdge {
 		t.Fatal(err)
 	}
 	o.cursor = &Cursor{}
-	o.cursor.carried.Store(uint32(shedding.KeepAll))
+	o.cursor.carried.Store(uint32(shed.KeepAll))
 	return e
 }
 

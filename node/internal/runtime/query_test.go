@@ -12,8 +12,8 @@ import (
 	"github.com/weir-stream/weir/internal/ledger"
 	"github.com/weir-stream/weir/internal/operator"
 	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/query"
-	"github.com/weir-stream/weir/shedding"
 )
 
 // oneTable answers the planner with the same live table under any name.
@@ -90,7 +90,7 @@ func (h *home) message(m marker, weight int, seconds ...int) []byte {
 	if err := input.Advance(operator.Progress{Watermark: batch.MinTime, Flush: true}); err != nil {
 		h.t.Fatal(err)
 	}
-	m.rate = shedding.RateOf(1 / float64(weight))
+	m.rate = shed.RateOf(1 / float64(weight))
 	m.lineage = max(m.lineage, 1)
 	return endCut(entries.Drain(m.append(slices.Concat(out.messages...))), Bookmark("cut"))
 }
@@ -241,7 +241,7 @@ type deaf struct{}
 
 func (deaf) Acknowledge(Bookmark) {}
 func (deaf) Credit(int)           {}
-func (deaf) Limit(shedding.Rate)  {}
+func (deaf) Limit(shed.Rate)      {}
 
 func TestStatusRemembersAnAbsenceForTenSeconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

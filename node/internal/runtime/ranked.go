@@ -4,7 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/weir-stream/weir/internal/batch"
-	"github.com/weir-stream/weir/shedding"
+	"github.com/weir-stream/weir/internal/shed"
 )
 
 // rankedRows is a copy of a lane's rows in order of their rank, so that each
@@ -12,19 +12,19 @@ import (
 // each would otherwise pick its rows from all over the block.
 type rankedRows struct {
 	// rate is the highest that the copy covers, or 0 if there is no copy.
-	rate    shedding.Rate
+	rate    shed.Rate
 	vectors []batch.Vector
 	text    []byte
 }
 
 // takesPrefix reports whether a cursor could read its sample from a ranked copy.
-func (c *Cursor) takesPrefix(most shedding.Rate) bool {
+func (c *Cursor) takesPrefix(most shed.Rate) bool {
 	scan := &c.spec.Fragment.Scan
 	return scan.Unordered && !scan.Keyed && c.rate > 0 && c.rate < most
 }
 
 // rank makes the copy, if enough cursors would gain from it and no row needs a decision of its own.
-func (l *lane) rank(most shedding.Rate) {
+func (l *lane) rank(most shed.Rate) {
 	const leastCursors = 4
 	r := &l.ranked
 	r.rate = 0
@@ -36,7 +36,7 @@ func (l *lane) rank(most shedding.Rate) {
 			return
 		}
 	}
-	var rate shedding.Rate
+	var rate shed.Rate
 	cursors := 0
 	for _, c := range l.feed.cursors {
 		if c.takesPrefix(most) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/ledger"
-	"github.com/weir-stream/weir/shedding"
+	"github.com/weir-stream/weir/internal/shed"
 )
 
 // State is where a query is in its life.
@@ -190,7 +190,7 @@ func (in *Inlet) explain(s SourceStatus) string {
 		return ""
 	case in.recentAbsence() > 0:
 		return s.Site + " was missing for some of the last 10 seconds"
-	case in.latest.rate == shedding.KeepAll:
+	case in.latest.rate == shed.KeepAll:
 		return "rows from " + s.Site + " were shed in the last 10 seconds, but no longer are"
 	case in.latest.cause == fullEdge:
 		return "rows from " + s.Site + " come faster than the link or the sink can take them"

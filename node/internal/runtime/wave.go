@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/node/internal/connector"
-	"github.com/weir-stream/weir/shedding"
 )
 
 // blocksPerLane is the length of a long wave. Lanes stand idle as a wave starts
@@ -26,7 +26,7 @@ const smallWave = 2048
 type wave struct {
 	now batch.Time
 	// most is the highest keep rate that must be decoded.
-	most shedding.Rate
+	most shed.Rate
 	// until is the row before which it stops.
 	until int64
 	// skipped counts the rows that were passed over and are not yet booked.
@@ -88,7 +88,7 @@ func (f *feed) read(w *wave) {
 	case f.canWait && width > 1:
 		w.limit *= blocksPerLane
 	case !f.canWait && f.backlog:
-		w.limit *= int(min(shedding.KeepAll/max(w.most, 1), blocksPerLane))
+		w.limit *= int(min(shed.KeepAll/max(w.most, 1), blocksPerLane))
 	}
 	f.runLanes(w, width)
 }

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/weir-stream/weir/internal/operator"
-	"github.com/weir-stream/weir/shedding"
+	"github.com/weir-stream/weir/internal/shed"
 )
 
 // Workload is what a query's merge has taken, done and given since it started on this node.
@@ -49,7 +49,7 @@ func (in *Inlet) measure(e event) {
 		return
 	}
 	share := 1.0
-	if m := &in.latest; m.rate > 0 && m.rate < shedding.KeepAll && m.cause != overloadedHost && sendsRawRows(in.query.plan.Fragments[in.source.Fragment]) {
+	if m := &in.latest; m.rate > 0 && m.rate < shed.KeepAll && m.cause != overloadedHost && sendsRawRows(in.query.plan.Fragments[in.source.Fragment]) {
 		share = m.rate.Fraction()
 	}
 	f.add(f.parcel, share)

@@ -8,9 +8,9 @@ import (
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/operator"
 	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/internal/wire"
 	"github.com/weir-stream/weir/node/internal/connector"
-	"github.com/weir-stream/weir/shedding"
 )
 
 // acquaintance is how long a workshop remembers a feed that sends it nothing.
@@ -143,8 +143,8 @@ func (s *workshop) run(r *wire.Reader) (report []byte, seconds float64, err erro
 	return b.report(w, before), w.seconds, nil
 }
 
-func readRate(r *wire.Reader) shedding.Rate {
-	return shedding.Rate(min(r.Uint(), uint64(shedding.KeepAll)))
+func readRate(r *wire.Reader) shed.Rate {
+	return shed.Rate(min(r.Uint(), uint64(shed.KeepAll)))
 }
 
 // prepare puts the clocks and cursors where the errand's owner has them, and returns their counts.

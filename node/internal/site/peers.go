@@ -16,9 +16,9 @@ import (
 
 	"github.com/weir-stream/weir/federation"
 	"github.com/weir-stream/weir/internal/client"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/internal/wire"
 	"github.com/weir-stream/weir/node/internal/runtime"
-	"github.com/weir-stream/weir/shedding"
 )
 
 // member is a site, this one included. Site.mu guards it.
@@ -213,7 +213,7 @@ func (s *Site) steer(g *guest, tag byte, r *wire.Reader) {
 	case creditTag:
 		g.outlet.Credit(int(min(r.Uint(), math.MaxInt32)))
 	case limitTag:
-		g.outlet.Limit(shedding.Rate(min(r.Uint(), uint64(shedding.KeepAll))))
+		g.outlet.Limit(shed.Rate(min(r.Uint(), uint64(shed.KeepAll))))
 	case acknowledgeTag:
 		g.outlet.Acknowledge(r.Take(r.Len()))
 	}

@@ -7,9 +7,9 @@ import (
 	"github.com/weir-stream/weir/federation"
 	"github.com/weir-stream/weir/internal/batch"
 	"github.com/weir-stream/weir/internal/plan"
+	"github.com/weir-stream/weir/internal/shed"
 	"github.com/weir-stream/weir/internal/wire"
 	"github.com/weir-stream/weir/node/internal/runtime"
-	"github.com/weir-stream/weir/shedding"
 )
 
 // A message on a link starts with its tag. A later release changes a message by
@@ -118,8 +118,8 @@ type remoteOutlet struct {
 	edge uint64
 }
 
-func (o remoteOutlet) Credit(bytes int)         { o.tell(creditTag, uint64(bytes)) }
-func (o remoteOutlet) Limit(rate shedding.Rate) { o.tell(limitTag, uint64(rate)) }
+func (o remoteOutlet) Credit(bytes int)     { o.tell(creditTag, uint64(bytes)) }
+func (o remoteOutlet) Limit(rate shed.Rate) { o.tell(limitTag, uint64(rate)) }
 
 func (o remoteOutlet) Acknowledge(b runtime.Bookmark) {
 	send(o.link, append(wire.AppendUint([]byte{acknowledgeTag}, o.edge), b...))

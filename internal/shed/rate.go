@@ -1,4 +1,4 @@
-package shedding
+package shed
 
 import "math"
 
