@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weir-stream/weir/internal/testenv"
 	"github.com/weir-stream/weir/node"
@@ -96,5 +97,18 @@ func TestAJobNeedsOnlyScripts(t *testing.T) {
 	testenv.Must(t, node.Run(t.Context(), job))
 	if plans, err := node.Explain(t.Context(), job); err != nil || !strings.HasPrefix(string(plans), `[{"name":"q",`) {
 		t.Errorf("it is explained as %s (%v)", plans, err)
+	}
+}
+
+func TestCSVHasAHeaderWithoutRows(t *testing.T) {
+	for input, patience := range map[string]time.Duration{"rows = 3": time.Hour, "rate = 10": 100 * time.Millisecond} {
+		var printed strings.Builder
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		err := node.Run(ctx, node.Job{Format: "csv", Stdout: &printed, Scripts: []node.Script{{
+			Text: "CREATE TABLE t (n BIGINT) WITH (connector = 'generator', " + input + "); SELECT n FROM t WHERE n <> n",
+		}}})
+		if cancel(); err != nil || printed.String() != "n,_sic\n" {
+			t.Errorf("with %s it prints %q (%v)", input, printed.String(), err)
+		}
 	}
 }

@@ -100,7 +100,14 @@ func (s *Site) prepareOnce(q *homedQuery, defined definitions, console Console) 
 	}
 	q.spec = runtime.QuerySpec{Warn: func(_, message string) { console.Warn(message) }, Done: func(err error) { s.finished(q, err) }}
 	if q.plan.Sink == "" {
-		q.spec.Output = console.Results(columns)
+		out := console.Results(columns)
+		q.spec.Output, q.spec.Done = out, func(err error) {
+			if err == nil || errors.Is(err, context.Canceled) {
+				// With no rows, nothing has yet sent a CSV header on.
+				err = cmp.Or(err, out.Flush())
+			}
+			s.finished(q, err)
+		}
 		return
 	}
 	table := defined.get(tableKind, q.plan.Sink).table
