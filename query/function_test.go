@@ -147,6 +147,9 @@ func TestFaultsOfFunctions(t *testing.T) {
 		"SELECT total(DISTINCT v) FROM t":             "does not take DISTINCT",
 		"SELECT v FROM t WHERE total(v) > 0":          "use HAVING",
 		"SELECT * FROM total(TABLE t)":                "total is no operator",
+		"SELECT afine(v, 1, 0) FROM t":                `unknown function "afine"; did you mean "affine"?`,
+		"SELECT totl(v) FROM t":                       `did you mean "total"?`,
+		"SELECT totl(v) OVER (ORDER BY v) FROM t":     `did you mean "total"?`,
 
 		"CREATE FUNCTION f(x INT) LANGUAGE wasm AS 'f'":      "a module describes its own signatures",
 		"CREATE FUNCTION f AS 'f.py' LANGUAGE python":        "the only LANGUAGE is wasm",

@@ -66,6 +66,8 @@ func (s Schema) Bars(f *Function) bool {
 type FunctionCatalog interface {
 	// Function takes a name in lower case, and returns nil if there is no such function.
 	Function(name string) *Function
+	// AllFunctions lists them, in no order.
+	AllFunctions() []*Function
 }
 
 // Functions returns the user's function of each call in e.

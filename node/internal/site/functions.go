@@ -46,6 +46,15 @@ func (d definitions) function(name string) *plan.Function {
 
 func (p planned) Function(name string) *plan.Function { return p.Functions[name] }
 
+func (p planned) AllFunctions() []*plan.Function { return slices.Collect(maps.Values(p.Functions)) }
+
+func (r *resolver) AllFunctions() (all []*plan.Function) {
+	for _, def := range r.draft.defined.list(functionKind) {
+		all = append(all, def.functions()...)
+	}
+	return all
+}
+
 func (r *resolver) Function(name string) *plan.Function {
 	f := r.draft.defined.function(name)
 	if f != nil {

@@ -18,11 +18,12 @@ import (
 var errBadKernel = errors.New("its answer to the engine is malformed")
 
 // Operator returns the operator that this program has registered by a name in lower case.
-func Operator(name string) (kernel.Definition, error) {
+// Its error may suggest one of others.
+func Operator(name string, others ...string) (kernel.Definition, error) {
 	if found := kernel.Find(name).Operator; found != nil {
 		return found, nil
 	}
-	var names []string
+	names := slices.Clone(others)
 	for _, native := range kernel.Natives() {
 		if native.Operator != nil {
 			names = append(names, native.Name)

@@ -76,15 +76,25 @@ type match struct {
 	cost      int
 }
 
+// UnknownFunctionError suggests a built-in function, or one of Others.
+type UnknownFunctionError struct {
+	Name   string
+	Others []string
+}
+
+func (e UnknownFunctionError) Error() string {
+	names := slices.Concat(slices.Collect(maps.Keys(functions())), rewrittenNames(), e.Others)
+	names = slices.DeleteFunc(names, isSymbol)
+	slices.Sort(names)
+	return "unknown function " + format.Quote(e.Name) + suggest.Hint(e.Name, names)
+}
+
 // resolve picks the overload that needs the mildest conversions, and the first
 // among equals. Messages use the name as it was typed.
 func resolve(name, typed string, args []plan.Expr) (match, error) {
 	overloads, known := functions()[name]
 	if !known {
-		names := slices.Concat(slices.Collect(maps.Keys(functions())), rewrittenNames())
-		names = slices.DeleteFunc(names, isSymbol)
-		slices.Sort(names)
-		return match{}, fmt.Errorf("unknown function %s%s", format.Quote(typed), suggest.Hint(typed, names))
+		return match{}, UnknownFunctionError{Name: typed}
 	}
 	if name == "case" {
 		if len(args) < 3 || len(args)%2 == 0 {

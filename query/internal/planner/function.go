@@ -33,6 +33,24 @@ func (b *binder) userFunction(name string) *plan.Function {
 	return nil
 }
 
+// userNames lists the users' functions of some kinds, for suggestions.
+func (b *binder) userNames(kinds ...plan.FunctionKind) (names []string) {
+	var all []*plan.Function
+	if catalog, ok := b.catalog.(plan.FunctionCatalog); ok {
+		all = catalog.AllFunctions()
+	}
+	for _, native := range udf.Natives() {
+		all = append(all, native.Function())
+	}
+	for _, f := range all {
+		if slices.Contains(kinds, f.Kind) {
+			names = append(names, f.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
 // checkNative refuses a call that seems to mean something of the program's own, but would not reach it.
 func (b *binder) checkNative(e *sql.Expr) error {
 	switch native := kernel.Find(e.Func); {

@@ -140,7 +140,8 @@ func (s *selection) analytic(e *sql.Expr, in clause) (plan.AggregateCall, error)
 	case "lead":
 		return call, s.errorf(e.At, "LEAD is not supported: use LAG from the later row")
 	}
-	return call, s.errorf(e.At, "%s ... OVER is not supported: there are ROW_NUMBER, RANK, DENSE_RANK, LAG and the aggregates", upper(e))
+	return call, s.errorf(e.At, "%s ... OVER is not supported: there are ROW_NUMBER, RANK, DENSE_RANK, LAG and the aggregates%s",
+		upper(e), suggest.Hint(e.Func, s.userNames(plan.AggregateFunction)))
 }
 
 func (s *selection) lag(e *sql.Expr, in clause) (plan.AggregateCall, error) {

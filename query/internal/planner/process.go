@@ -36,7 +36,7 @@ func (b *binder) operatorNamed(name sql.Name) (plan.Process, []kernel.Spec, erro
 		base.User = f
 		return base, f.Stages, nil
 	}
-	definition, err := exec.Operator(base.Name)
+	definition, err := exec.Operator(base.Name, b.userNames(plan.OperatorFunction)...)
 	if err != nil && f != nil {
 		return base, nil, b.errorf(name.At, "%s is no operator, but a function of values: call it in SELECT", f.Name)
 	}

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/weir-stream/weir/internal/batch"
@@ -256,6 +257,10 @@ func (s *selection) subscript(e *sql.Expr, in clause) (value, error) {
 
 func (b *binder) call(at int, name string, args ...plan.Expr) (plan.Expr, error) {
 	e, err := expr.Call(name, args...)
+	if unknown, found := errors.AsType[expr.UnknownFunctionError](err); found {
+		unknown.Others = b.userNames(plan.ScalarFunction, plan.AggregateFunction)
+		err = unknown
+	}
 	if err != nil {
 		return e, b.place(at).wrap(err)
 	}
