@@ -89,7 +89,7 @@ func ifSet[T any](c *cli.Context, name string, value func(string) T) *T {
 func clientFlags(own ...cli.Flag) []cli.Flag {
 	return slices.Concat(own, []cli.Flag{
 		&cli.StringFlag{Name: "api", Usage: "the node's API, as `HOST:PORT` or https://HOST:PORT", Value: client.DefaultAddress, EnvVars: []string{apiVariable}},
-		&cli.DurationFlag{Name: "wait", Usage: "wait this `TIME` for a node that is still starting", DefaultText: "none"},
+		durationFlag{&cli.DurationFlag{Name: "wait", Usage: "wait this `TIME` for a node that is still starting", DefaultText: "none"}},
 	}, credentialFlags())
 }
 

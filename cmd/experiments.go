@@ -19,7 +19,7 @@ func demoCommand() *cli.Command {
 		Usage: "watch three overloaded sites on this machine shed at random, and then fairly",
 		Flags: []cli.Flag{
 			shedderFlag("random, and then fair"),
-			&cli.DurationFlag{Name: "duration", Usage: "stop after this `TIME`", Value: 20 * time.Second},
+			durationFlag{&cli.DurationFlag{Name: "duration", Usage: "stop after this `TIME`", Value: 20 * time.Second}},
 			&cli.BoolFlag{Name: "json", Usage: "print a summary as JSON at the end, and no live view", DisableDefaultText: true},
 		},
 		Action: func(c *cli.Context) error {
@@ -48,7 +48,7 @@ func experimentCommand() *cli.Command {
 			&cli.StringFlag{Name: "traces", Usage: "the `DIR` of public data", DefaultText: "generated data"},
 			&cli.StringFlag{Name: "out", Usage: "the `DIR` to write to", DefaultText: "results/NAME"},
 			&cli.Uint64Flag{Name: "seed", Usage: "the seed `N` of all random choices", Value: 1},
-			&cli.DurationFlag{Name: "duration", Usage: "the `TIME` to measure real nodes for, in all", DefaultText: "the experiment's own"},
+			durationFlag{&cli.DurationFlag{Name: "duration", Usage: "the `TIME` to measure real nodes for, in all", DefaultText: "the experiment's own"}},
 			&cli.StringFlag{Name: "scenario", Usage: "the JSON `FILE` that describes the sites to simulate", DefaultText: "18 sites and 300 queries"},
 			shedderFlag("all that are built in"),
 		},

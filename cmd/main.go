@@ -119,7 +119,7 @@ func onUsageError(c *cli.Context, err error, _ bool) error {
 		return usagef("there is no flag --%s%s (see %s --help)", name, suggest.Hint("--"+name, names), c.Command.HelpName)
 	}
 	if strings.HasSuffix(err.Error(), ": parse error") {
-		return usagef("%s: give a plain number, or for a time one with its unit, as in 30s (see %s --help)",
+		return usagef("%s: give a plain number (see %s --help)",
 			strings.TrimSuffix(err.Error(), ": parse error"), c.Command.HelpName)
 	}
 	return usagef("%w (see %s --help)", err, c.Command.HelpName)

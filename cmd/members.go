@@ -3,13 +3,12 @@ package cmd
 import (
 	"fmt"
 	"os"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/weir-stream/weir/internal/client"
+	"github.com/weir-stream/weir/internal/format"
 )
 
 func inviteCommand() *cli.Command {
@@ -47,19 +46,13 @@ func invite(c *cli.Context) error {
 	return err
 }
 
-// lifeInSeconds reads a duration, which may be in days. It returns 0 for one that no token can have.
+// lifeInSeconds returns 0 for a length of time that no token can have.
 func lifeInSeconds(text string) int64 {
-	const day = 24 * time.Hour
-	life, err := time.ParseDuration(text)
-	seconds := life.Seconds()
-	if number, inDays := strings.CutSuffix(text, "d"); inDays {
-		seconds, err = strconv.ParseFloat(number, 64)
-		seconds *= day.Seconds()
+	life, err := format.ParseDuration(text)
+	if err != nil || life < time.Second || life > 366*24*time.Hour {
+		return 0
 	}
-	if err == nil && seconds >= 1 && seconds <= 366*day.Seconds() {
-		return int64(seconds)
-	}
-	return 0
+	return int64(life / time.Second)
 }
 
 func sitesCommand() *cli.Command {

@@ -57,6 +57,7 @@ func runNode(c *cli.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	warnOfMisspeltVariables(log, c.Command.VisibleFlags())
 	config := node.Config{
 		Site: c.String("site"), Data: c.String("data"), Listen: c.String("listen"), API: c.String("api"),
 		Files: c.String("files"), Access: chosenAccess(c), ManagedBy: c.String("managed-by"),

@@ -21,7 +21,7 @@ func runCommand() *cli.Command {
 			"weir run -e \"SELECT host, AVG(busy) FROM 'cpu.csv' GROUP BY host\"\n" +
 			"weir run tables.sql report.sql --format csv",
 		Flags: slices.Concat([]cli.Flag{sqlFlag()}, formatFlags(), limitFlags(), []cli.Flag{
-			&cli.DurationFlag{Name: "duration", Usage: "stop after this `TIME`, such as 30s", DefaultText: "never"},
+			durationFlag{&cli.DurationFlag{Name: "duration", Usage: "stop after this `TIME`, such as 30s", DefaultText: "never"}},
 		}),
 		Action: profiled(run),
 	}

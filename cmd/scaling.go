@@ -48,7 +48,7 @@ func scalingFlags() []cli.Flag {
 		count("spare-nodes", "keep `N` more nodes started and resting", "0", 0),
 		text("provider-start", "for exec, the shell `COMMAND` that starts the node $WEIR_WORKER with the token $WEIR_JOIN", ""),
 		text("provider-stop", "for exec, the shell `COMMAND` that stops the node $WEIR_WORKER, if it exists", ""),
-		&cli.DurationFlag{Name: "provider-timeout", Category: category, Usage: "the `TIME` that a new node may take to join, and a command to end", DefaultText: "5m"},
+		durationFlag{&cli.DurationFlag{Name: "provider-timeout", Category: category, Usage: "the `TIME` that a new node may take to join, and a command to end", DefaultText: "5m"}},
 		text("kubernetes-statefulset", "the `NAME` of the workers' StatefulSet, and of their Secret", "weir-worker"),
 		text("kubernetes-namespace", "the workers' `NAMESPACE`", "the service account's"),
 		text("kubernetes-api", "the API server's `URL`", "that of this pod's cluster"),

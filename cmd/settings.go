@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"regexp"
 	"slices"
@@ -14,11 +15,13 @@ import (
 	"github.com/urfave/cli/v2"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/suggest"
 )
 
 const (
 	configFlagName = "config"
+	variablePrefix = "WEIR_"
 	maxConfigBytes = 1 << 20
 )
 
@@ -52,7 +55,7 @@ func configured(action cli.ActionFunc) cli.ActionFunc {
 func takeEnvironment(flags []cli.Flag) (settings []setting) {
 	for _, flag := range flags {
 		name := flag.Names()[0]
-		variable := "WEIR_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+		variable := variablePrefix + variableStem(name)
 		value := os.Getenv(variable)
 		if value == "" || variable == joinVariable || name == "help" {
 			continue
@@ -65,6 +68,29 @@ func takeEnvironment(flags []cli.Flag) (settings []setting) {
 		_ = os.Unsetenv(variable) // The name is valid.
 	}
 	return settings
+}
+
+func variableStem(flag string) string { return strings.ToUpper(strings.ReplaceAll(flag, "-", "_")) }
+
+// warnOfMisspeltVariables passes over names that are like no setting's, since scripts and providers have their own.
+func warnOfMisspeltVariables(log *slog.Logger, flags []cli.Flag) {
+	// The prefix is left out, or it would make short names seem alike.
+	known := []string{strings.TrimPrefix(client.TokenVariable, variablePrefix), strings.TrimPrefix(caVariable, variablePrefix)}
+	for _, flag := range flags {
+		if name := flag.Names()[0]; name != "help" {
+			known = append(known, variableStem(name))
+		}
+	}
+	for _, entry := range os.Environ() {
+		variable, value, _ := strings.Cut(entry, "=")
+		stem, ours := strings.CutPrefix(variable, variablePrefix)
+		if !ours || value == "" || slices.Contains(known, stem) {
+			continue
+		}
+		if nearest, likely := suggest.Nearest(stem, known); likely {
+			log.Warn("a variable is ignored, and may be misspelt", "variable", variable, "nearest", variablePrefix+nearest)
+		}
+	}
 }
 
 // apply sets the flags that have no value yet, and returns those.
@@ -92,7 +118,7 @@ func expectedBy(flag cli.Flag) string {
 	switch flag.(type) {
 	case *cli.BoolFlag:
 		return "true or false"
-	case *cli.DurationFlag:
+	case durationFlag:
 		return "a time with its unit, as in 30s"
 	default:
 		return "a plain number"

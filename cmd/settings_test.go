@@ -2,10 +2,12 @@ package cmd
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -68,4 +70,37 @@ func FuzzConfig(f *testing.F) {
 			t.Errorf("got %v and %v", settings, err)
 		}
 	})
+}
+
+func TestOnlyMisspeltVariablesAreWarnedOf(t *testing.T) {
+	for _, stem := range strings.Fields(`MEMROY MAXNODES API_TOKN
+		SITE JOIN API_TOKEN API_CA WORKER EXPERIMENT_LINEAR_ROAD TEST_BUILT PG_PASSWORD KAFKA_SECRET TOKEN KEY DB URL`) {
+		t.Setenv("WEIR_"+stem, "hidden")
+	}
+	t.Setenv("WEIR_CPUS", "")
+	var logged strings.Builder
+	warnOfMisspeltVariables(slog.New(slog.NewTextHandler(&logged, nil)), nodeCommand().VisibleFlags())
+	text := logged.String()
+	for _, want := range []string{"WEIR_MEMROY nearest=WEIR_MEMORY", "WEIR_MAXNODES nearest=WEIR_MAX_NODES", "WEIR_API_TOKN nearest=WEIR_API_TOKEN"} {
+		if !strings.Contains(text, want) {
+			t.Errorf("the log lacks %s", want)
+		}
+	}
+	if strings.Count(text, "\n") != 3 || strings.Contains(text, "hidden") {
+		t.Errorf("the log is:\n%s", text)
+	}
+}
+
+func TestFlagsTakeTheLengthsOfTimeThatOptionsDo(t *testing.T) {
+	for want, flags := range map[time.Duration][]string{48 * time.Hour: nil, 90 * time.Second: {"--provider-timeout", "1.5 minutes"}} {
+		testenv.Must(t, withSettings(t, "provider-timeout: 2d", func(c *cli.Context) error {
+			if got := c.Duration("provider-timeout"); got != want {
+				t.Errorf("got %v, want %v", got, want)
+			}
+			return nil
+		}, flags...))
+	}
+	if week, tooLong := lifeInSeconds("1w"), lifeInSeconds("367d"); week != 7*24*3600 || tooLong != 0 {
+		t.Errorf("tokens would work for %d and %d seconds", week, tooLong)
+	}
 }

@@ -32,7 +32,7 @@ func topCommand() *cli.Command {
 		Usage: "watch the sites, and this site's queries with the worst served first",
 		Description: "Scroll with the arrow keys, j and k, Page Up and Page Down, or Home and End. Quit with q.\n" +
 			"When the output is not a terminal, it prints the whole view once.",
-		Flags:  clientFlags(&cli.DurationFlag{Name: "interval", Usage: "the `TIME` between refreshes", Value: time.Second}),
+		Flags:  clientFlags(durationFlag{&cli.DurationFlag{Name: "interval", Usage: "the `TIME` between refreshes", Value: time.Second}}),
 		Action: runTop,
 	}
 }

@@ -142,7 +142,7 @@ func (o *options) duration(name string, usual, least, most time.Duration) time.D
 	if !o.has(name) {
 		return usual
 	}
-	d, err := time.ParseDuration(o.text(name))
+	d, err := format.ParseDuration(o.text(name))
 	if err != nil || d < least || d > most {
 		o.refuse(name, fmt.Sprintf("a time from %v to %v, such as '%v'", least, most, usual))
 	}

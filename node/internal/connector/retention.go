@@ -3,9 +3,9 @@ package connector
 import (
 	"cmp"
 	"math"
-	"time"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/format"
 	"github.com/weir-stream/weir/internal/shard"
 	"github.com/weir-stream/weir/internal/size"
 )
@@ -28,9 +28,9 @@ func (t *Table) configureHTTP(o *options) {
 
 func (t *Table) configureRetention(o *options) {
 	const leastBytes = 1 << 10
-	age, err := time.ParseDuration(cmp.Or(o.text("retention"), "10m"))
+	age, err := format.ParseDuration(cmp.Or(o.text("retention"), "10m"))
 	if err != nil || age < 0 {
-		o.refuse("retention", "a time such as '90s', '10m' or '48h'")
+		o.refuse("retention", "a time such as '90s', '10m' or '7d'")
 	}
 	bytes, err := size.Parse(cmp.Or(o.text("retention_size"), "1GB"))
 	if err != nil || bytes < leastBytes {

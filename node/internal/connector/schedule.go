@@ -4,6 +4,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/weir-stream/weir/internal/format"
 )
 
 // The limits on a schedule.
@@ -73,7 +75,7 @@ func (o *options) schedule() (s schedule) {
 	for part := range strings.SplitSeq(text, ",") {
 		rows, length, _ := strings.Cut(part, "for")
 		rate, rateErr := strconv.ParseInt(strings.TrimSpace(rows), 10, 64)
-		lasts, lengthErr := time.ParseDuration(strings.TrimSpace(length))
+		lasts, lengthErr := format.ParseDuration(strings.TrimSpace(length))
 		switch {
 		case rateErr != nil || rate < 1 || rate > highestRate:
 			o.refuse("rate", "rates from 1 to "+strconv.Itoa(highestRate)+", as in '1000 for 10s, 10000 for 2s'")

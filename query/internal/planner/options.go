@@ -136,7 +136,7 @@ func duration(text string, least batch.Duration) (batch.Duration, error) {
 	if text == "0" {
 		text = "0s"
 	}
-	d, err := sql.ParseDuration(text)
+	d, err := format.ParseInterval(text)
 	if err == nil && (d < least || d > most) {
 		err = fmt.Errorf("give a length of time from %v to %d days", least.Std(), most/batch.Day)
 	}

@@ -92,21 +92,6 @@ func TestRefusalsPointAtTheCause(t *testing.T) {
 	}
 }
 
-func TestParseDuration(t *testing.T) {
-	for text, want := range map[string]batch.Duration{
-		"2s": 2 * batch.Second, " 1.5 Hours ": 90 * batch.Minute, "1h30m": 90 * batch.Minute, "-1 week 1 ms": -7*batch.Day - batch.Millisecond,
-	} {
-		if got, err := ParseDuration(text); got != want || err != nil {
-			t.Errorf("%q gives %d, %v", text, got, err)
-		}
-	}
-	for _, text := range []string{"", "5", "s", "1 year", "1e300 days", "1s!", "NaN s"} {
-		if got, err := ParseDuration(text); err == nil {
-			t.Errorf("%q gives %d", text, got)
-		}
-	}
-}
-
 // FuzzParse checks that errors have a place in the text, and that a statement's
 // own text means the same alone.
 func FuzzParse(f *testing.F) {

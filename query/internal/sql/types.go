@@ -1,14 +1,11 @@
 package sql
 
 import (
-	"errors"
-	"fmt"
-	"math"
-	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/weir-stream/weir/internal/batch"
+	"github.com/weir-stream/weir/internal/format"
 	"github.com/weir-stream/weir/internal/suggest"
 )
 
@@ -105,63 +102,6 @@ func (p *parser) field() batch.Column {
 	return c
 }
 
-// maxDuration keeps sums of times and lengths far from overflow.
-const maxDuration = 3_652_500 * batch.Day
-
-func timeUnit(word string) (batch.Duration, error) {
-	switch strings.ToLower(word) {
-	case "us", "µs", "microsecond", "microseconds":
-		return 1, nil
-	case "ms", "millisecond", "milliseconds":
-		return batch.Millisecond, nil
-	case "s", "sec", "secs", "second", "seconds":
-		return batch.Second, nil
-	case "m", "min", "mins", "minute", "minutes":
-		return batch.Minute, nil
-	case "h", "hr", "hour", "hours":
-		return batch.Hour, nil
-	case "d", "day", "days":
-		return batch.Day, nil
-	case "w", "week", "weeks":
-		return 7 * batch.Day, nil
-	case "month", "months", "quarter", "quarters", "year", "years":
-		return 0, errors.New("months and years have no fixed length: use days, or TIMESTAMPADD or DATE_TRUNC")
-	case "":
-		return 0, errors.New("a length of time needs a unit, as in '10 seconds'")
-	}
-	return 0, fmt.Errorf("unknown unit %q: use millisecond, second, minute, hour, day or week", word)
-}
-
-// ParseDuration reads lengths such as "2s", "-1.5 hours" and "1 day 6 hours".
-func ParseDuration(text string) (batch.Duration, error) {
-	rest, negative := strings.CutPrefix(strings.TrimSpace(text), "-")
-	rest = strings.TrimPrefix(rest, "+")
-	var total batch.Duration
-	for more := true; more; more = rest != "" {
-		digits := numberLength(rest)
-		amount, err := strconv.ParseFloat(rest[:digits], 64)
-		if err != nil {
-			return 0, fmt.Errorf("%.40q is not a length of time, such as '10 seconds'", text)
-		}
-		word := strings.TrimSpace(rest[digits:])
-		rest = strings.TrimLeftFunc(word, unicode.IsLetter)
-		unit, err := timeUnit(word[:len(word)-len(rest)])
-		if err != nil {
-			return 0, err
-		}
-		length := math.Round(amount * float64(unit))
-		if length > float64(maxDuration-total) {
-			return 0, errors.New("this length of time is over the limit of 10,000 years")
-		}
-		total += batch.Duration(length)
-		rest = strings.TrimSpace(rest)
-	}
-	if negative {
-		total = -total
-	}
-	return total, nil
-}
-
 // interval reads what follows the word INTERVAL.
 func (p *parser) interval(at int) *Expr {
 	text := ""
@@ -182,7 +122,7 @@ func (p *parser) interval(at int) *Expr {
 			p.fail(at, "INTERVAL ... TO is not supported: write the units out, as in INTERVAL '1 hour 30 minutes'")
 		}
 	}
-	length, err := ParseDuration(text)
+	length, err := format.ParseInterval(text)
 	if err != nil {
 		p.fail(at, "%v", err)
 	}
