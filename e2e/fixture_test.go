@@ -20,6 +20,7 @@ import (
 
 	"github.com/weir-stream/weir/internal/cluster"
 	"github.com/weir-stream/weir/internal/cluster/clustertest"
+	"github.com/weir-stream/weir/internal/policy"
 	"github.com/weir-stream/weir/internal/shard"
 	"github.com/weir-stream/weir/internal/testenv"
 	"github.com/weir-stream/weir/storage"
@@ -61,6 +62,9 @@ var fixtureQueries = []fixtureQuery{
 	{"named", "SELECT v, name FROM ev JOIN 'names.csv' USING (k)", "2,Bo 4,Bo", "7,Bo"},
 	{"limited", "SELECT v FROM ev LIMIT 2 OFFSET 4", "5", "6"},
 	{"united", "SELECT v FROM ev WHERE v = 1 UNION ALL SELECT v FROM ev WHERE v = 7", "1", "7"},
+	// It has two instances, and its checkpoint has the state of each.
+	{"split", "SELECT k, SUM(v) FROM " + tumbling + " GROUP BY k, window_end", "a,1 b,2", "a,14 b,11"},
+	{"coded", "SELECT same(v) FROM ev WHERE v = 1 OR v = 7", "1", "7"},
 	// Its state is too large to be written whole, so it is in a chain of checkpoints.
 	{"chained", "SELECT COUNT(DISTINCT n), SUM(DISTINCT n) FROM many", "1000,500500 1001,502500", "1002,505500"},
 	{"followed", "SELECT SUM(n) FROM log", "3", "7"},
@@ -163,6 +167,9 @@ func goOnFromFixture(t *testing.T, a, b *cluster.Node, written time.Time) {
 	if sites := sure(a.Sites(t.Context()))(t); len(sites) != 2 || sites[1].Nodes[0].Address != "" {
 		t.Fatalf("a knows the sites %+v", sites)
 	}
+	if p := sure(a.Policy(t.Context()))(t); p.Admit != policy.Approved || p.GuestWeight != 3 {
+		t.Errorf("a has the policy %+v", p)
+	}
 	if guests := guestsOf(t, a, "b"); guests.CutOff != 1 || guests.BacklogBytes == 0 {
 		t.Errorf("a keeps %+v", guests)
 	}
@@ -220,6 +227,27 @@ func TestBackupsOfEveryReleaseGoOn(t *testing.T) {
 		testenv.Must(t, os.RemoveAll(a.Data))
 		succeed(t, "", "restore", path+".backup", "--data", a.Data)
 		goOnFromFixture(t, a, b, written)
+	})
+}
+
+func TestWhatWasStoredBeforeTheFirstReleaseIsRefused(t *testing.T) {
+	eachFixture(t, func(t *testing.T, path string) {
+		a, _, _ := unpackFixture(t, path)
+		for _, kind := range []storage.Kind{"table", "query"} {
+			var original, older storage.Entry
+			whileStopped(t, a, func(_ *storage.Store, catalog *storage.Catalog) {
+				original = catalog.List(kind)[0]
+				older = original
+				older.Value = regexp.MustCompile(`^{"version":\d+`).ReplaceAll(original.Value, []byte(`{"version":1`))
+				testenv.Must(t, catalog.Apply(t.Context(), storage.Change{Entry: older}))
+			})
+			if o := weir(t, "", "node", "--data", a.Data); o.status != 1 || !strings.Contains(o.stderr, older.Name+`" was stored before weir's first release (format 1`) {
+				t.Errorf("%+v", o)
+			}
+			whileStopped(t, a, func(_ *storage.Store, catalog *storage.Catalog) {
+				testenv.Must(t, catalog.Apply(t.Context(), storage.Change{Entry: older, Check: true}, storage.Change{Entry: original}))
+			})
+		}
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"encoding/binary"
 	"flag"
 	"fmt"
 	"io/fs"
@@ -48,13 +49,20 @@ func TestWriteFixture(t *testing.T) {
 	write(t, a.Files, "log.csv", "n\n1\n2\n")
 	write(t, a.Files, "names.csv", "k,name\nb,Bo\n")
 	startAnywhere(t, a)
+	sure(a.SetPolicy(t.Context(), map[string]string{"admit": "approved", "guest_weight": "3"}))(t)
+	code := t.TempDir()
+	write(t, code, "same.wasm", string(sameModule()))
+	succeed(t, code, "deploy", "--api", a.API, "-e", "CREATE FUNCTION same LANGUAGE wasm AS 'same.wasm'")
 	script := fixtureTables
 	for _, q := range fixtureQueries {
-		interval := "10ms"
-		if q.name == "unread" {
-			interval = "3650d"
+		options := "checkpoint = '10ms'"
+		switch q.name {
+		case "unread":
+			options = "checkpoint = '3650d'"
+		case "split":
+			options += ", parallelism = 2"
 		}
-		script += fmt.Sprintf("CREATE QUERY %s WITH (%s, checkpoint = '%s') AS %s;", q.name, lasting, interval, q.sql)
+		script += fmt.Sprintf("CREATE QUERY %s WITH (%s, %s) AS %s;", q.name, lasting, options, q.sql)
 	}
 	clustertest.Deploy(t, a, script)
 	letSettle()
@@ -78,6 +86,9 @@ func TestWriteFixture(t *testing.T) {
 	if last := clustertest.Query(t, a, "chained").Checkpoint; last.Bytes > 1000 {
 		t.Errorf("chained's last checkpoint has %d bytes, and so may need no other", last.Bytes)
 	}
+	if operators := clustertest.Query(t, a, "split").Operators; len(operators) != 1 || len(operators[0].Instances) != 2 {
+		t.Errorf("split has the operators %+v", operators)
+	}
 	backup := saveSite(t, a)
 	a.Stop()
 	whileStopped(t, a, func(store *storage.Store, _ *storage.Catalog) {
@@ -88,6 +99,30 @@ func TestWriteFixture(t *testing.T) {
 		testenv.Must(t, os.WriteFile(path+".backup", sure(os.ReadFile(backup))(t), 0o644))
 		testenv.Must(t, os.WriteFile(path+".tar.gz", packFixture(t, a, b), 0o644))
 	}
+}
+
+// sameModule has one function, which returns its argument. The SDK's modules are too large for a fixture.
+func sameModule() []byte {
+	const description = `{"abi":1,"functions":[{"name":"same","kind":"scalar","args":["BIGINT"],"result":"BIGINT"}]}`
+	var reply []byte
+	for _, word := range []uint64{0, 1, 1<<32 | 2, uint64(len(description))} { // a header, and one text
+		reply = binary.LittleEndian.AppendUint64(reply, word)
+	}
+	reply = append(append(reply, description...), make([]byte, -len(description)&7)...)
+
+	sized := func(text string) string { return string(binary.AppendUvarint(nil, uint64(len(text)))) + text }
+	const request, toHighHalf = "\x41\x80\x08", "\x42\x20\x86" // i32.const 1024; i64.const 32, i64.shl
+	length := string([]byte{0x42, byte(len(reply)) | 0x80, byte(len(reply) >> 7)})
+	call := request + "\x28\x02\x00\x45\x04\x40" + length + toHighHalf + "\x0f\x0b" + // For verb 0, return the reply at 0.
+		request + "\x41\x00\x36\x02\x00" + // Else make the request's verb 0,
+		"\x20\x00\xad" + toHighHalf + "\x42\x80\x08\x84" // and return the request.
+	return []byte("\x00asm\x01\x00\x00\x00" +
+		"\x01" + sized("\x02\x60\x01\x7f\x01\x7f\x60\x01\x7f\x01\x7e") + // types
+		"\x03" + sized("\x02\x00\x01") + // functions
+		"\x05" + sized("\x01\x00\x01") + // a page of memory
+		"\x07" + sized("\x03"+sized("memory")+"\x02\x00"+sized("weir_request")+"\x00\x00"+sized("weir_call")+"\x00\x01") + // exports
+		"\x0a" + sized("\x02"+sized("\x00"+request+"\x0b")+sized("\x00"+call+"\x0b")) + // code
+		"\x0b" + sized("\x01\x00\x41\x00\x0b"+sized(string(reply)))) // data
 }
 
 // sitesWithoutAddresses returns two stopped members, of which a has a backlog for b.

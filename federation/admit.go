@@ -93,7 +93,7 @@ func answer(stream network.Stream, reply joinReply) {
 func admitSite(tx *transaction, key ed25519.PrivateKey, members roster, request joinRequest) verdict {
 	newcomer := request.record
 	switch {
-	case newcomer.federation != members.federation || newcomer.inviter != publicOf(key) || newcomer.format != recordVersion || !newcomer.selfSigned():
+	case newcomer.federation != members.federation || newcomer.inviter != publicOf(key) || !newcomer.selfSigned():
 		return refusedUnknown
 	case members.ousting() != nil:
 		return refusedOusted

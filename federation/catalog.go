@@ -48,7 +48,6 @@ func (f *Federation) establish(ctx context.Context) error {
 		adverts.version = nextVersion(adverts.version)
 		adverts.restrictedAt = adverts.version
 		tx.put(kindSelf, nameOwnAdverts, adverts.encode())
-		tx.remove(kindSelf, legacyNameSiteKey)
 
 		key := f.host.siteKey()
 		if own.sequence = max(own.sequence, f.host.record().sequence); alone || own.key != publicOf(key) {
@@ -57,25 +56,18 @@ func (f *Federation) establish(ctx context.Context) error {
 		}
 		return own.with(f.host.card(own.key)), err
 	})
-	if err != nil && own.site == f.site && own.format != legacyVersion && ctx.Err() == nil {
+	if err != nil && own.site == f.site && ctx.Err() == nil {
 		f.log.Warn("cannot renew this site's record", "error", err)
 		return nil
 	}
 	return err
 }
 
-// obtainSiteKey makes the key of a new site, or moves an old one out of the catalog.
+// obtainSiteKey makes the key of a new site.
 func (f *Federation) obtainSiteKey(established bool) error {
-	stored, inCatalog := f.catalog.Get(kindSelf, legacyNameSiteKey)
 	switch {
 	case f.host.siteKey() != nil:
 		return nil
-	case inCatalog:
-		key, err := decodeKey(stored)
-		if err != nil {
-			return err
-		}
-		return f.host.setSiteKey(key)
 	case established:
 		return errNoSiteKey
 	}

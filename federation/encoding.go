@@ -31,13 +31,16 @@ const (
 	nameOwnToken   = "token"    // the hash of the secret that this site joined with
 )
 
-// formatVersion starts every value that is stored or passed on, but for records,
-// which have their own. Other messages have the version of their protocol.
+// formatVersion starts every value that is stored or passed on, but for records and
+// invitations, which have their own. Other messages have the version of their protocol.
 const formatVersion = 1
 
 const maxAddresses = 8
 
-var errNewer = errors.New("the message is from a newer weir")
+var (
+	errNewer = errors.New("the message is from a newer weir")
+	errOlder = errors.New("the message is from before weir's first release")
+)
 
 // reader adds this package's values to a wire.Reader.
 type reader struct{ *wire.Reader }
@@ -52,15 +55,17 @@ func decode(data []byte, read func(reader)) error {
 }
 
 func decodeVersioned(data []byte, read func(reader)) error {
-	return decodeUpTo(formatVersion, data, read)
+	return decodeVersion(formatVersion, data, read)
 }
 
-func decodeUpTo(version byte, data []byte, read func(reader)) error {
+func decodeVersion(version byte, data []byte, read func(reader)) error {
 	switch {
 	case len(data) == 0 || data[0] == 0:
 		return wire.ErrMalformed
 	case data[0] > version:
 		return errNewer
+	case data[0] < version:
+		return errOlder
 	}
 	return decode(data[1:], read)
 }

@@ -154,7 +154,6 @@ func FuzzToken(f *testing.F) {
 }
 
 func FuzzRecords(f *testing.F) {
-	f.Add(appendRecords(nil, []record{legacyRecord(testKeys("s0"), "s0", testKeys("s0"), testAddresses())}))
 	ended := testRecord("s2", "s0")
 	ended.ending = &ending{cause: causeRemoved, kept: []deed{{1}}}
 	fuzzCodec(f, []record{testRecord("s1", "s0"), ended}, func(r []record) []byte { return appendRecords(nil, r) }, decodeRecords)

@@ -83,5 +83,8 @@ func unreadable(what string, err error) error {
 	if errors.Is(err, errNewer) {
 		return fmt.Errorf("a stored %s was written by a newer weir: upgrade weir, or choose another folder with --data", what)
 	}
+	if errors.Is(err, errOlder) {
+		return fmt.Errorf("a stored %s was written before weir's first release: choose another folder with --data", what)
+	}
 	return fmt.Errorf("a stored %s is damaged: restore the data folder from a copy, or choose another with --data", what)
 }

@@ -62,10 +62,8 @@ func (i invitation) encode() []byte {
 }
 
 func decodeInvitation(data []byte) (i invitation, err error) {
-	err = decodeUpTo(invitationVersion, data, func(r reader) {
-		if i.expires, i.usesLeft = time.Unix(r.Int(), 0), r.Uint(); data[0] < invitationVersion {
-			return
-		}
+	err = decodeVersion(invitationVersion, data, func(r reader) {
+		i.expires, i.usesLeft = time.Unix(r.Int(), 0), r.Uint()
 		i.name = r.siteNameOrNone()
 		r.fill(i.replaced[:])
 		for range r.upTo(maxKnown) {

@@ -188,6 +188,22 @@ func TestStartRefusals(t *testing.T) {
 	testenv.Must(t, CheckSiteName("box-7_"+strings.Repeat("x", 57)))
 }
 
+func TestOlderRecordsAndInvitationsAreRefused(t *testing.T) {
+	t.Parallel()
+	a, b := startSite(t, "a"), startSite(t, "b")
+	token := a.invite(1)
+	stored := a.catalog.List(kindInvitation)[0]
+	a.write(kindInvitation, stored.Name, append([]byte{invitationVersion - 1}, stored.Value[1:]...))
+	wantError(t, b.Join(t.Context(), token), "does not know the token")
+
+	for version, s := range map[byte]*testSite{1: a, 2: b} {
+		own, _ := s.catalog.Get(kindSelf, nameOwnRecord)
+		s.write(kindSelf, nameOwnRecord, append([]byte{version}, own[1:]...))
+		s.stop()
+		wantError(t, s.open(anyPort), "before weir's first release")
+	}
+}
+
 func TestEveryInterfaceIsListed(t *testing.T) {
 	addresses, err := reachableAt(netip.MustParseAddrPort("0.0.0.0:7421"))
 	testenv.Must(t, err)

@@ -56,14 +56,6 @@ func (h *Host) loadPlace() error {
 		return err
 	}
 	if !ok {
-		// A folder that has listened and has no place is from before sites had several nodes.
-		_, listened, err := h.store.Local(localPort)
-		if err != nil {
-			return err
-		}
-		if listened {
-			h.place.origin = founded
-		}
 		return h.store.SetLocal(localPlace, h.place.encode())
 	}
 	if h.place, err = decodePlace(stored); err != nil {

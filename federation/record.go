@@ -74,8 +74,6 @@ type record struct {
 	sequence uint64
 	nodes    []card // in the order in which they joined; never modified
 	bySite   signature
-	// format is the version that it was signed in.
-	format byte
 
 	// admission is the inviter's signature, which binds site to key. The founder
 	// admits itself.
@@ -127,9 +125,6 @@ func (r record) appendClaim(to []byte) []byte {
 
 // claimText names the inviter, so that no other site can pass itself off as that.
 func (r record) claimText() []byte {
-	if r.format < recordVersion {
-		return r.appendClaim([]byte("weir member 2\x00"))
-	}
 	return append(r.appendClaim([]byte("weir member 3\x00")), r.inviter[:]...)
 }
 
@@ -137,7 +132,7 @@ func (r record) admissionText() []byte { return r.appendIdentity([]byte("weir ad
 
 // renewed returns r as the next record of the site that holds key.
 func (r record) renewed(key ed25519.PrivateKey) record {
-	r.key, r.sequence, r.format = publicOf(key), nextVersion(r.sequence), recordVersion
+	r.key, r.sequence = publicOf(key), nextVersion(r.sequence)
 	r.bySite = sign(key, r.claimText())
 	return r
 }
@@ -148,9 +143,6 @@ func (r record) admittedBy(inviter ed25519.PrivateKey) record {
 }
 
 func (r record) selfSigned() bool {
-	if r.format == legacyVersion {
-		return r.legacySigned()
-	}
 	return r.key.signed(r.claimText(), r.bySite) && !slices.ContainsFunc(r.nodes, func(c card) bool { return !c.agreesTo(r.key) })
 }
 
@@ -160,12 +152,8 @@ func (r record) proven() bool {
 		(r.ending == nil || r.ending.by.signed(r.ending.text(r), r.ending.signature))
 }
 
-func (r record) encode() (data []byte) {
-	if r.format == legacyVersion {
-		data = r.encodeLegacy()
-	} else {
-		data = slices.Concat(r.appendClaim([]byte{r.format}), r.bySite[:], r.inviter[:], r.admission[:])
-	}
+func (r record) encode() []byte {
+	data := slices.Concat(r.appendClaim([]byte{recordVersion}), r.bySite[:], r.inviter[:], r.admission[:])
 	if r.ending != nil {
 		data = append(r.ending.appendClaim(data), r.ending.signature[:]...)
 	}
@@ -173,16 +161,12 @@ func (r record) encode() (data []byte) {
 }
 
 func decodeRecord(data []byte) (rec record, err error) {
-	err = decodeUpTo(recordVersion, data, func(r reader) {
+	err = decodeVersion(recordVersion, data, func(r reader) {
 		r.fill(rec.federation[:])
 		rec.site = r.siteName()
 		r.fill(rec.key[:])
 		rec.sequence = r.Uint()
-		if rec.format = data[0]; rec.format == legacyVersion {
-			rec.readLegacyNode(r)
-		} else {
-			rec.readNodes(r)
-		}
+		rec.readNodes(r)
 		r.fill(rec.inviter[:])
 		if r.fill(rec.admission[:]); r.Len() > 0 {
 			rec.ending = r.ending()

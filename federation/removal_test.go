@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/weir-stream/weir/internal/testenv"
+	"github.com/weir-stream/weir/storage"
 )
 
 // startStar starts a federation in which the first site invited the rest.
@@ -195,7 +196,16 @@ func TestNewSitesAwaitApproval(t *testing.T) {
 	t.Parallel()
 	sites, ctx := startStar(t, "a", "b"), t.Context()
 	a, b, c := sites[0], sites[1], startSite(t, "c")
-	testenv.Must(t, b.RequireApproval(ctx, true))
+	if b.RequireApproval(ctx, true, storage.Entry{Kind: "policy", Name: "huge", Value: make([]byte, 33<<20)}) == nil {
+		t.Error("an entry that is too large was stored")
+	}
+	if _, required := b.catalog.Get(kindSelf, nameApproval); required {
+		t.Error("half of a change was made")
+	}
+	testenv.Must(t, b.RequireApproval(ctx, true, storage.Entry{Kind: "policy", Name: "admit", Value: []byte("approved")}))
+	if _, stored := b.catalog.Get("policy", "admit"); !stored {
+		t.Error("the entry was not stored with it")
+	}
 	testenv.Must(t, b.Advertise([]Advert{{Name: "cpu"}}))
 	b.restart()
 	testenv.Must(t, c.Join(ctx, a.invite(1)))

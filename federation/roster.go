@@ -176,7 +176,7 @@ func (ro roster) isNews(r record) bool {
 	}
 	// Only the site itself can name another inviter, and not one below it.
 	sponsors := ro.lineage(r.inviter)
-	return (!isKnown || r.format == recordVersion && last.inviter != last.key) && len(sponsors) < maxMembers &&
+	return (!isKnown || last.inviter != last.key) && len(sponsors) < maxMembers &&
 		!slices.ContainsFunc(sponsors, func(s record) bool { return s.key == r.key })
 }
 

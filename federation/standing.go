@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weir-stream/weir/internal/wire"
+	"github.com/weir-stream/weir/storage"
 )
 
 // decision is what this site has decided about a name.
@@ -128,8 +129,12 @@ func (f *Federation) Unblock(ctx context.Context, site string) error {
 }
 
 // RequireApproval sets whether a new member waits for Approve. Those that this site deals with already stay.
-func (f *Federation) RequireApproval(ctx context.Context, required bool) error {
+// It stores the entries of also in the same step, all or none.
+func (f *Federation) RequireApproval(ctx context.Context, required bool, also ...storage.Entry) error {
 	return f.change(ctx, func(tx *transaction) error {
+		for _, e := range also {
+			tx.put(e.Kind, e.Name, e.Value)
+		}
 		switch _, was := tx.get(kindSelf, nameApproval); {
 		case required && !was:
 			f.accept(tx, func(record) bool { return true })

@@ -29,9 +29,6 @@ type Node struct {
 func (c *Catalog) Nodes() []Node {
 	c.state.mu.RLock()
 	defer c.state.mu.RUnlock()
-	if c.state.nodes == nil { // a snapshot of version 1 lists none
-		return c.latestNodes()
-	}
 	return slices.Clone(c.state.nodes)
 }
 

@@ -122,14 +122,12 @@ func (c *Catalog) checkPlace(config CatalogConfig) error {
 	nodes := c.latestNodes()
 	_, listed := find(nodes, c.id)
 	switch {
-	case string(owner) != c.id && (len(owner) > 0 || !listed):
+	case string(owner) != c.id:
 		return errors.New("it belongs to another node: choose another folder with --data")
 	case !listed && member > 0 && !config.Joining:
 		return errors.New("this node was removed from its site: choose another folder with --data")
 	case config.Siblings == nil && !c.onlyVoter():
 		return errors.New("it needs the site's other nodes, and this node has no way to reach them")
-	case len(owner) == 0:
-		return c.disk.raftStore.Set(keyOwner, []byte(c.id))
 	}
 	return nil
 }

@@ -67,27 +67,31 @@ func TestNoCommandAppliesTwice(t *testing.T) {
 	}
 }
 
-func TestCatalogOfVersion1Opens(t *testing.T) {
-	n := &node{t: t, dir: t.TempDir()}
-	s, err := Open(n.dir, nil)
-	must(t, err)
-	snapshots, err := raft.NewFileSnapshotStore(n.dir, 1, io.Discard)
-	must(t, err)
-	_, network := raft.NewInmemTransport("n1")
-	sink, err := snapshots.Create(1, 5, 2, raft.Configuration{Servers: []raft.Server{{ID: "n1", Address: "n1"}}}, 1, network)
-	must(t, err)
-	_, err = sink.Write([]byte("\x01\x02\x05table\x01a\x00\x011\x05table\x01b\x00\x012"))
-	store := raftStore{s}
-	must(t, errors.Join(err, sink.Close(), store.SetUint64(keyTerm, 2),
-		store.StoreLog(&raft.Log{Index: 6, Term: 2, Data: []byte("\x01\x01\x05table\x01b\x01")}), s.Close()))
-	n.start()
-	defer n.stop()
-	for range 2 {
-		if got := n.List("table"); !reflect.DeepEqual(got, []Entry{set("a", "1").Entry}) || !reflect.DeepEqual(n.Nodes(), []Node{{"n1", true}}) {
-			t.Errorf("got %q and %v", got, n.Nodes())
+func TestAnOlderCommandOrSnapshotIsRefusedAndKept(t *testing.T) {
+	older := []byte("\x01\x01\x05table\x01a\x00\x011")
+	for name, write := range map[string]func(s *Store, index uint64) error{
+		"command": func(s *Store, index uint64) error {
+			return raftStore{s}.StoreLog(&raft.Log{Index: index, Term: 2, Data: older})
+		},
+		"snapshot": func(s *Store, index uint64) error {
+			snapshots, err := raft.NewFileSnapshotStore(s.dir, 1, io.Discard)
+			must(t, err)
+			_, network := raft.NewInmemTransport("n1")
+			sink, err := snapshots.Create(1, index, 2, raft.Configuration{Servers: []raft.Server{{ID: "n1", Address: "n1"}}}, 1, network)
+			must(t, err)
+			_, err = sink.Write(older)
+			return errors.Join(err, sink.Close())
+		},
+	} {
+		n := startNode(t)
+		last := n.raft.LastIndex()
+		must(t, n.Close())
+		must(t, write(n.store, last+1))
+		for range 2 {
+			if _, err := OpenCatalog(t.Context(), n.store, CatalogConfig{Node: "n1"}); !errors.Is(err, errOlderCommand) {
+				t.Errorf("an older %s gave %v", name, err)
+			}
 		}
-		must(t, n.raft.Snapshot().Error())
-		n.restart()
 	}
 }
 

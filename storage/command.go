@@ -7,8 +7,7 @@ import (
 	"github.com/weir-stream/weir/internal/wire"
 )
 
-// commandVersion starts every command and snapshot. In version 1, both were a
-// bare list of changes without checks.
+// commandVersion starts every command and snapshot.
 const commandVersion = 2
 
 const (
@@ -16,7 +15,10 @@ const (
 	flagCheck
 )
 
-var errNewerCommand = errors.New("it was written by a newer weir: upgrade weir, or choose another folder with --data")
+var (
+	errNewerCommand = errors.New("it was written by a newer weir: upgrade weir, or choose another folder with --data")
+	errOlderCommand = errors.New("it was written before weir's first release: choose another folder with --data")
+)
 
 // command is one Apply in the log, where retries may put it several times.
 type command struct {
@@ -33,26 +35,24 @@ func (c command) encode() []byte {
 
 func decodeCommand(data []byte) (c command, err error) {
 	r := wire.NewReader(data)
-	version, err := readVersion(r)
-	if err != nil {
+	if err := checkVersion(r); err != nil {
 		return c, err
 	}
-	if version > 1 {
-		c.id, c.after = r.Uint(), r.Uint()
-	}
+	c.id, c.after = r.Uint(), r.Uint()
 	c.changes = readChanges(r)
 	return c, finish(r)
 }
 
-func readVersion(r *wire.Reader) (byte, error) {
-	version := r.Byte()
-	if version > commandVersion {
-		return 0, errNewerCommand
-	}
-	if version == 0 {
+func checkVersion(r *wire.Reader) error {
+	switch version := r.Byte(); {
+	case version == 0:
 		r.Fail()
+	case version < commandVersion:
+		return errOlderCommand
+	case version > commandVersion:
+		return errNewerCommand
 	}
-	return version, r.Err()
+	return r.Err()
 }
 
 func finish(r *wire.Reader) error {
@@ -121,18 +121,15 @@ func (m *snapshot) encode() []byte {
 
 func decodeSnapshot(data []byte) (m snapshot, err error) {
 	r := wire.NewReader(data)
-	version, err := readVersion(r)
-	if err != nil {
+	if err := checkVersion(r); err != nil {
 		return m, err
 	}
-	if version > 1 {
-		m.progress = progress{index: r.Uint(), term: r.Uint(), nodesIndex: r.Uint(), forgotten: r.Uint()}
-		for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-			m.nodes = append(m.nodes, Node{ID: r.Text(), Voter: r.Bool()})
-		}
-		for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-			m.outcomes = append(m.outcomes, outcome{id: r.Uint(), index: r.Uint(), conflict: r.Uint()})
-		}
+	m.progress = progress{index: r.Uint(), term: r.Uint(), nodesIndex: r.Uint(), forgotten: r.Uint()}
+	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
+		m.nodes = append(m.nodes, Node{ID: r.Text(), Voter: r.Bool()})
+	}
+	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
+		m.outcomes = append(m.outcomes, outcome{id: r.Uint(), index: r.Uint(), conflict: r.Uint()})
 	}
 	m.entries = readChanges(r)
 	return m, finish(r)

@@ -12,8 +12,6 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/dgraph-io/badger/v4"
-
 	"github.com/weir-stream/weir/internal/shard"
 	"github.com/weir-stream/weir/internal/testenv"
 )
@@ -167,21 +165,6 @@ func TestManyRestartsAndLogsAreNoDamage(t *testing.T) {
 	}
 	if value, _, err := f.Local("n"); err != nil || !bytes.Equal(value, filled(keptRuns+3, 9)) || len(f.tally.runs) > keptRuns+1 {
 		t.Errorf("got %q, %v, and %d runs", value, err, len(f.tally.runs))
-	}
-}
-
-func TestFormatOneIsUpgraded(t *testing.T) {
-	dir := t.TempDir()
-	testenv.Must(t, os.WriteFile(filepath.Join(dir, formatFile), fmt.Appendf(nil, formatLine, 1), 0o600))
-	db, err := badger.Open(smallOptions(filepath.Join(dir, "badger")).WithLogger(nil))
-	testenv.Must(t, err)
-	testenv.Must(t, db.Update(func(txn *badger.Txn) error { return txn.Set([]byte("nsite"), []byte("oslo")) }))
-	testenv.Must(t, db.Close())
-	if value, _, err := openFolder(t, dir).Local("site"); string(value) != "oslo" || err != nil {
-		t.Errorf("got %q, %v", value, err)
-	}
-	if version, err := claimFolder(dir); version != 2 || err != nil {
-		t.Errorf("got format %d, %v", version, err)
 	}
 }
 

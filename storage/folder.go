@@ -10,7 +10,6 @@ import (
 )
 
 // The format file marks a folder as weir's, and gives its layout's version.
-// Format 2 added shards, which a release that reads only format 1 would ignore.
 const (
 	formatFile    = "FORMAT"
 	draftSuffix   = ".new"
@@ -21,25 +20,30 @@ const (
 
 // claimFolder checks that dir is a data folder that this release can read, or
 // makes it one. It writes nothing in a folder that holds other files.
-func claimFolder(dir string) (version uint, err error) {
+func claimFolder(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return 0, unusable(dir, err)
+		return unusable(dir, err)
 	}
 	text, err := os.ReadFile(filepath.Join(dir, formatFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		return folderVersion, markFolder(dir)
+		return markFolder(dir)
 	}
 	if err != nil {
-		return 0, unusable(dir, err)
+		return unusable(dir, err)
 	}
+	var version uint
 	if _, err := fmt.Sscanf(string(text), formatLine, &version); err != nil || version == 0 {
-		return 0, foreign(dir)
+		return foreign(dir)
 	}
 	if version > folderVersion {
-		return 0, fmt.Errorf("the data folder %s has format %d, and this weir reads up to %d: upgrade weir, or choose another folder with --data",
+		return fmt.Errorf("the data folder %s has format %d, and this weir reads up to %d: upgrade weir, or choose another folder with --data",
 			dir, version, folderVersion)
 	}
-	return version, nil
+	if version < folderVersion {
+		return fmt.Errorf("the data folder %s has format %d, from before weir's first release, and this weir reads %d: choose another folder with --data",
+			dir, version, folderVersion)
+	}
+	return nil
 }
 
 func markFolder(dir string) error {

@@ -211,7 +211,7 @@ func (s *state) Restore(from io.ReadCloser) error {
 		return s.err
 	}
 	// Raft installs even a snapshot that arrives late, but reads must not go back.
-	if m.index > 0 && m.index <= s.index {
+	if m.index <= s.index {
 		return nil
 	}
 	for kind := range s.entries {

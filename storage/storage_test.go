@@ -196,6 +196,7 @@ func TestFolderRefusals(t *testing.T) {
 		{"notes.txt", "mine", "not weir's"},
 		{formatFile, "A4", "not weir's"},
 		{formatFile, fmt.Sprintf(formatLine, folderVersion+1), "upgrade weir"},
+		{formatFile, fmt.Sprintf(formatLine, folderVersion-1), "before weir's first release"},
 	} {
 		dir := t.TempDir()
 		must(t, os.WriteFile(filepath.Join(dir, c.file), []byte(c.text), 0o600))

@@ -81,7 +81,7 @@ type Options struct {
 // Open opens the data folder dir, and creates it if it is absent or empty. with may be nil.
 func Open(dir string, with *Options) (*Store, error) {
 	with = cmp.Or(with, &Options{})
-	version, err := claimFolder(dir)
+	err := claimFolder(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +90,7 @@ func Open(dir string, with *Options) (*Store, error) {
 	if s.tally.file, err = os.OpenFile(filepath.Join(dir, markFile), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
 		return nil, unusable(dir, err)
 	}
-	if err := s.open(version, with.KeyFile); err != nil {
+	if err := s.open(with.KeyFile); err != nil {
 		_ = s.release() // The first error says more.
 		switch {
 		case errors.Is(err, shard.ErrDamaged), errors.Is(err, shard.ErrFull), errors.Is(err, ErrKey):
@@ -104,7 +104,7 @@ func Open(dir string, with *Options) (*Store, error) {
 	return s, nil
 }
 
-func (s *Store) open(version uint, keyFile string) error {
+func (s *Store) open(keyFile string) error {
 	if err := lockFile(s.tally.file); err != nil {
 		return err
 	}
@@ -119,11 +119,6 @@ func (s *Store) open(version uint, keyFile string) error {
 	}
 	if err := s.use(s.checkTally); err != nil {
 		return err
-	}
-	if version < folderVersion {
-		if err := writeFormat(s.dir); err != nil {
-			return err
-		}
 	}
 	if err := s.adoptWAL(); err != nil {
 		return err

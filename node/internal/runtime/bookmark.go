@@ -14,7 +14,6 @@ import (
 )
 
 const (
-	// bookmarkVersion is that of a place which is held back. Any other is still written as version 1.
 	bookmarkVersion = 2
 	// maxBookmarkBytes fits the position in the most files that a table can follow.
 	maxBookmarkBytes = 1 << 20
@@ -73,9 +72,9 @@ func newSeal(secret []byte, query QueryKey) seal {
 
 func (s seal) close(p *place) {
 	const usual = 160
-	data := append(make([]byte, 0, usual+len(p.position.Detail)), 1)
+	data := wire.AppendBool(append(make([]byte, 0, usual+len(p.position.Detail)), bookmarkVersion), p.heldBack)
 	if p.heldBack {
-		data = wire.AppendUint(appendTime(append(data[:0], bookmarkVersion), p.released), uint64(p.withheld))
+		data = wire.AppendUint(appendTime(data, p.released), uint64(p.withheld))
 	}
 	for _, n := range [...]uint64{p.lineage, p.number, p.offset, uint64(p.position.Row), uint64(p.cpu), uint64(p.noted), uint64(p.doubt)} {
 		data = wire.AppendUint(data, n)
@@ -87,7 +86,10 @@ func (s seal) close(p *place) {
 	p.bookmark = s.aead.Seal(data[:0], nil, data, nil)
 }
 
-var errNewerBookmark = errors.New("the query's position was written by a newer weir: upgrade this node")
+var (
+	errNewerBookmark = errors.New("the query's position was written by a newer weir: upgrade this node")
+	errOlderBookmark = errors.New("the query's position was written before weir's first release: drop the query and deploy it again")
+)
 
 // open returns nil for no bookmark, and for one of a table that has since been replaced.
 func (s seal) open(b Bookmark) (*place, error) {
@@ -100,8 +102,11 @@ func (s seal) open(b Bookmark) (*place, error) {
 	switch version := r.Byte(); {
 	case version > bookmarkVersion:
 		return nil, errNewerBookmark
-	case version == bookmarkVersion:
-		p.heldBack, p.released, p.withheld = true, readTime(r), readCount(r)
+	case version < bookmarkVersion:
+		return nil, errOlderBookmark
+	}
+	if p.heldBack = r.Bool(); p.heldBack {
+		p.released, p.withheld = readTime(r), readCount(r)
 	}
 	p.lineage, p.number, p.offset = r.Uint(), r.Uint(), r.Uint()
 	p.position.Row, p.cpu, p.noted = int64(r.Uint()), batch.Duration(r.Uint()), int(r.Uint())

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -100,6 +101,25 @@ func TestMarkersBehindAGateHoldNoRowsTime(t *testing.T) {
 			t.Errorf("the ledger says %+v", e)
 		}
 	})
+}
+
+func TestABookmarkOfAnotherVersionIsRefused(t *testing.T) {
+	s := newSeal([]byte("secret"), QueryKey{"home", 1})
+	for _, held := range []bool{false, true} {
+		p := newPlace()
+		p.heldBack = held
+		s.close(&p)
+		data := must(s.aead.Open(nil, nil, p.bookmark, nil))
+		if got := must(s.open(p.bookmark)); data[0] != bookmarkVersion || got.heldBack != held || got.lineage != p.lineage {
+			t.Errorf("%+v came back as %+v, from version %d", p, got, data[0])
+		}
+		for version, want := range map[byte]error{bookmarkVersion - 1: errOlderBookmark, bookmarkVersion + 1: errNewerBookmark} {
+			data[0] = version
+			if _, err := s.open(s.aead.Seal(nil, nil, data, nil)); !errors.Is(err, want) {
+				t.Errorf("version %d gave %v", version, err)
+			}
+		}
+	}
 }
 
 func FuzzBookmarks(f *testing.F) {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -68,6 +67,9 @@ func decodeRecord(e storage.Entry) (r record, err error) {
 		return r, fmt.Errorf("%s %q was stored by a newer weir (format %d, and this one reads %d): upgrade weir", e.Kind, e.Name, r.Version, recordVersion)
 	case err != nil:
 		return r, fmt.Errorf("the catalog's entry for the %s %q cannot be read (%w): upgrade weir, or restore the site from a backup", e.Kind, e.Name, err)
+	case r.Version < recordVersion:
+		return r, fmt.Errorf("%s %q was stored before weir's first release (format %d, and this weir reads %d): choose another folder with --data",
+			e.Kind, e.Name, r.Version, recordVersion)
 	}
 	return r, nil
 }
@@ -170,8 +172,6 @@ func (s *Site) revive(def *definition, r record) error {
 	switch def.setText(statement); {
 	case def.kind == viewKind, def.kind == functionKind:
 		def.viewSharing, err = connector.ViewSharing(statement.Options, s.config.Files)
-	case r.Version < recordVersion:
-		return errors.New("it was deployed by a weir that kept no state: deploy it again")
 	case def.kind == tableKind && len(r.Inferred) > 0:
 		def.table, err = connector.DefineInferred(*statement.Table, s.config.Files, r.Inferred)
 	case def.kind == tableKind:

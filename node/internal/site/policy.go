@@ -24,24 +24,30 @@ func (s *Site) Policy() policy.Policy {
 
 // SetPolicy changes some keys for the whole site, all or none.
 func (s *Site) SetPolicy(ctx context.Context, values map[string]string) error {
-	var changes []storage.Change
+	var entries []storage.Entry
 	var trial policy.Policy
 	for key, value := range values {
 		if err := trial.Set(key, value); err != nil {
 			return err
 		}
-		changes = append(changes, storage.Change{Entry: entry(policyKind, key, append([]byte{policyVersion}, value...))})
+		entries = append(entries, entry(policyKind, key, append([]byte{policyVersion}, value...)))
 	}
-	if len(changes) == 0 {
+	if len(entries) == 0 {
 		return nil
 	}
-	// The federation keeps this key itself, since it must hold before any link is made.
+	ctx = context.WithoutCancel(ctx)
+	var err error
+	// The federation also keeps this key itself, since it must hold before any link is made.
 	if _, given := values["admit"]; given && s.federation != nil {
-		if err := s.federation.RequireApproval(ctx, trial.Admit == policy.Approved); err != nil {
-			return err
+		err = s.federation.RequireApproval(ctx, trial.Admit == policy.Approved, entries...)
+	} else {
+		changes := make([]storage.Change, len(entries))
+		for i, e := range entries {
+			changes[i].Entry = e
 		}
+		err = s.config.Catalog.Apply(ctx, changes...)
 	}
-	if err := s.config.Catalog.Apply(context.WithoutCancel(ctx), changes...); err != nil {
+	if err != nil {
 		return fmt.Errorf("the catalog could not be written: %w", err)
 	}
 	return s.follow()

@@ -8,8 +8,8 @@ import (
 )
 
 // appendNarrowed appends a delta of this chain's plan without the records of all parts but
-// one, as far as their lengths are given. An instance has no use for those of other operators,
-// nor for a sweep once it has been given a whole lap.
+// one. An instance has no use for those of other operators, nor for
+// a sweep once it has been given a whole lap.
 func (c *chain) appendNarrowed(to, delta []byte, keep int, withSweep bool) ([]byte, error) {
 	body, _, err := openDelta(delta)
 	if err != nil {
@@ -21,19 +21,19 @@ func (c *chain) appendNarrowed(to, delta []byte, keep int, withSweep bool) ([]by
 	if n.Uint() != uint64(len(c.parts)) {
 		return nil, errDamaged
 	}
-	for i := 0; i < len(c.parts) && !n.lost; i++ {
+	for i := range c.parts {
 		n.Take(partHeadBytes)
 		n.skipPosition(&c.parts[i])
 		n.records(&c.parts[i], i == keep)
 	}
-	for i := 0; i < len(c.parts) && !n.lost && n.Len() > 0; i++ {
+	for i := 0; i < len(c.parts) && n.Len() > 0; i++ {
 		n.records(&c.parts[i], i == keep && withSweep)
 	}
 	if n.Err() != nil {
 		return nil, errDamaged
 	}
-	narrowed := append(n.to, delta[1+n.copied:len(delta)-crc32.Size]...)
-	return binary.LittleEndian.AppendUint32(narrowed, crc32.Checksum(narrowed[len(to):], castagnoli)), nil
+	n.to = append(n.to, delta[1+n.copied:len(delta)-crc32.Size]...)
+	return binary.LittleEndian.AppendUint32(n.to, crc32.Checksum(n.to[len(to):], castagnoli)), nil
 }
 
 // narrowing copies a delta's body up to each run of records that it leaves out.
@@ -41,8 +41,6 @@ type narrowing struct {
 	wire.Reader
 	body, to []byte
 	copied   int
-	// lost says that some records had no length, so the rest must be kept.
-	lost bool
 }
 
 func (n *narrowing) skipPosition(p *part) {
@@ -65,6 +63,6 @@ func (n *narrowing) records(p *part, keep bool) {
 			n.to, n.copied = append(append(n.to, n.body[n.copied:start]...), byte(endOfRecords)), end
 		}
 	default:
-		n.lost = true
+		n.Fail()
 	}
 }
