@@ -34,6 +34,13 @@ type Invitation struct {
 	Replace string
 }
 
+// ErrBadInvitation matches the error for terms that no token can have, whatever the federation's state.
+var ErrBadInvitation = errors.New("no token can have these terms")
+
+type termsError struct{ error }
+
+func (termsError) Is(target error) bool { return target == ErrBadInvitation }
+
 // invitation is what the inviter keeps of a token. One that is used up stays
 // until it expires, so that its refusal can say why.
 type invitation struct {
@@ -90,7 +97,7 @@ func (i Invitation) check() error {
 // Invite returns a token. It is one word that needs no quoting, and is a secret.
 func (f *Federation) Invite(ctx context.Context, wanted Invitation) (string, error) {
 	if err := wanted.check(); err != nil {
-		return "", err
+		return "", termsError{err}
 	}
 	kind, t := kindInvitation, token{replaces: wanted.Replace}
 	inv := invitation{usesLeft: uint64(wanted.Uses), name: wanted.Replace}

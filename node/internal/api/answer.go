@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/weir-stream/weir/federation"
 	"github.com/weir-stream/weir/internal/client"
 	"github.com/weir-stream/weir/internal/shard"
 	"github.com/weir-stream/weir/node/internal/connector"
@@ -81,7 +82,7 @@ func statusOf(err error) int {
 		return forwarded.Status
 	}
 	switch {
-	case is[*query.Error](err), errors.Is(err, connector.ErrBadRequest):
+	case is[*query.Error](err), errors.Is(err, connector.ErrBadRequest), errors.Is(err, federation.ErrBadInvitation):
 		return http.StatusBadRequest
 	case is[*site.NotFoundError](err):
 		return http.StatusNotFound

@@ -292,6 +292,7 @@ paths:
           description: Success.
           content:
             application/json: {schema: {$ref: "#/components/schemas/Invitation"}}
+        "400": {$ref: "#/components/responses/Error", description: No token can have these terms.}
         "403": {$ref: "#/components/responses/Error", description: "Inviting nodes needs the API token, or weir invite on the node's machine."}
         default: {$ref: "#/components/responses/Error"}
   /v1/leave:
