@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -26,10 +27,13 @@ func (oneTable) Table(string, string) (plan.Schema, error) {
 
 // home is a query whose sources the test plays, in virtual time.
 type home struct {
-	t       *testing.T
-	plan    *plan.Query
-	query   *Query
-	inlets  map[string]*Inlet
+	t      *testing.T
+	plan   *plan.Query
+	query  *Query
+	inlets map[string]*Inlet
+
+	// mu guards results, which a timer of the query may write.
+	mu      sync.Mutex
 	results []string
 }
 
@@ -61,6 +65,8 @@ func newHome(t *testing.T, options, sql string, sites ...string) *home {
 
 func (h *home) Flush() error { return nil }
 func (h *home) Write(b *batch.Batch) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	for i := range b.Len() {
 		row := b.Row(i)
 		h.results = append(h.results, strings.TrimSpace(fmt.Sprint(b.Columns[0].Ints[row], " ", b.Columns[1].Floats[row], " ", b.Columns[2].Texts[row])))
@@ -107,6 +113,8 @@ func (h *home) expect(after time.Duration, want ...string) {
 	h.t.Helper()
 	time.Sleep(after)
 	synctest.Wait()
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	if !slices.Equal(h.results, want) {
 		h.t.Errorf("got %q, want %q", h.results, want)
 	}
