@@ -212,10 +212,13 @@ func (h *peerHost) connect(ctx context.Context, node peer.ID, addresses []netip.
 		}
 	}
 	h.setAddresses(node, ways)
-	if h.swarm.Backoff().Clear(node); len(relays) == 0 {
-		ctx = network.WithForceDirectDial(ctx, "redial")
+	h.swarm.Backoff().Clear(node)
+	conn, err := h.swarm.DialPeer(ctx, node)
+	if err == nil && len(relays) == 0 && isRelayed(conn) {
+		// Only now is the dial forced, since libp2p 0.52 can panic if its swarm closes during such a one.
+		return h.swarm.DialPeer(network.WithForceDirectDial(ctx, "a direct way"), node)
 	}
-	return h.swarm.DialPeer(ctx, node)
+	return conn, err
 }
 
 // setAddresses adds before it removes, since other dials may be under way.
