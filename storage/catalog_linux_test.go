@@ -31,6 +31,9 @@ func TestCatalogOnAFullDisk(t *testing.T) {
 	// Entries from a leader are not refused, and use up the reserves.
 	large := strings.Repeat("x", 30<<20)
 	for round, closing := range []bool{false, true} {
+		// Taking the whole disk while Badger writes a table is the one case that is documented to crash.
+		n.store.awaitCompaction()
+		must(t, n.store.db.Flatten(1))
 		undo = hog(t, disk)
 		go n.append(ctx, command{changes: []Change{set("large", large), set("round", fmt.Sprint(round))}}.encode())
 		eventually(t, "the log to stall", func() bool { return n.disk.stalled() != nil })
