@@ -24,6 +24,10 @@ const (
 	// Operators that take turns gain nothing from under turnSeats on other nodes, and wait turnSurveys for so many.
 	turnSeats   = 2
 	turnSurveys = 10
+	// An operator that has left its home waits awaySurveys, since a stall on another node looks like a shortage.
+	awaySurveys = 5
+	// One with under minorPart of its query's keyed work, and of a seat, is not worth a move.
+	minorPart = 0.2
 	// A key is hot if its group has this share of what one seat should.
 	hotShare = 0.8
 )
@@ -40,7 +44,7 @@ func (r *rescaler) choose(o *keyedOperator, present batch.Time) (seats []seat, r
 		return r.pinnedSeats(int(r.obeyed), hosts), fmt.Sprintf("its parallelism is %d", r.obeyed)
 	}
 	// Most operators are far from needing anything.
-	if len(hosts) == 0 && !vacate && !r.load.saturated {
+	if len(hosts) == 0 && !vacate && (!r.load.saturated || o.cores() < minorPart*min(r.cores(), r.seatCores())) {
 		o.short, o.bottleneck = 0, ""
 		return nil, ""
 	}
@@ -51,7 +55,7 @@ func (r *rescaler) choose(o *keyedOperator, present batch.Time) (seats []seat, r
 	judgedBy, strained := all, r.load.saturated
 	if len(hosts) > 0 && o.shareAt(nil) == 0 {
 		// More instances would not relieve a home that is itself the limit.
-		judgedBy, strained = wider, strained && !r.load.full
+		judgedBy, strained, patience = wider, strained && !r.load.full, max(patience, awaySurveys)
 	}
 	needed, want := o.seatsNeeded(judgedBy, pace, growAt), max(least, o.seatsNeeded(wider, pace, growAt))
 	if o.bottleneck = ""; needed > width && o.hottest*float64(width) >= hotShare {
@@ -101,8 +105,8 @@ func (r *rescaler) growth(o *keyedOperator, home, away []seat) (seats []seat, le
 // keyed operators take turns at each watermark, so each has only its part of the time.
 func (r *rescaler) haste(o *keyedOperator) float64 {
 	// It does not matter in a light query, to a small part of one, or to nearly all of it.
-	const leastSeat, leastPart, mostPart = 0.4, 0.2, 0.8
-	if own, all := o.cores(), r.cores(); all > leastSeat*r.seatCores() && own >= leastPart*all && own <= mostPart*all {
+	const leastSeat = 0.4
+	if own, all := o.cores(), r.cores(); all > leastSeat*r.seatCores() && own >= minorPart*all && own <= (1-minorPart)*all {
 		return all / own
 	}
 	return 1

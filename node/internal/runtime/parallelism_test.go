@@ -162,3 +162,10 @@ func TestAnOperatorDoesNotGrowOnceItsHomeIsTheLimit(t *testing.T) {
 	d.offer(3, 60, true)
 	d.expect("[1]")
 }
+
+func TestAMinorOperatorStaysOnAFullHome(t *testing.T) {
+	d := newDeciding(t, 4)
+	d.takeTurnsWith(0.7)
+	d.offer(0.1, 60, true)
+	d.expect("[]")
+}
