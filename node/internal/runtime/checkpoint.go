@@ -3,8 +3,6 @@ package runtime
 import (
 	"encoding/binary"
 	"math/rand/v2"
-	"slices"
-	"sync"
 
 	"github.com/weir-stream/weir/internal/shard"
 	"github.com/weir-stream/weir/internal/wire"
@@ -38,9 +36,6 @@ type chain struct {
 // ending is how a query ended: well, unless it has a failure.
 type ending struct{ failure string }
 
-// drafts keeps the room of records that turned out much smaller, since clearing it anew costs more than a copy.
-var drafts = sync.Pool{New: func() any { return new([]byte) }}
-
 func checkpointKey(number uint64) []byte { return shard.Key(shard.Checkpoints, number) }
 
 // write adds the next checkpoint to a commit.
@@ -53,10 +48,10 @@ func (c *chain) write(q *Query, end *ending, into *shard.Batch) error {
 	// A delta may also hold twice as much old state, and growing a large record would copy it many times.
 	changed := q.changedBytes()
 	room := headRoom*(1+len(q.known)) + max(changed, min(c.lastBytes+c.lastBytes/8, 4*changed+sweptBytes))
-	draft := drafts.Get().(*[]byte)
-	defer drafts.Put(draft)
+	d := drafts.Get().(*draft)
+	defer drafts.Put(d)
 	// The deltas come first, since they say which records are still needed.
-	record := wire.AppendUint(slices.Grow((*draft)[:0], room), uint64(len(merges)))
+	record := wire.AppendUint(d.begin(room, now()), uint64(len(merges)))
 	needed := number
 	for _, m := range merges {
 		record = m.appendTimes(record)
@@ -84,9 +79,7 @@ func (c *chain) write(q *Query, end *ending, into *shard.Batch) error {
 	}
 
 	h := header{id: rand.Uint64(), previous: c.id, first: c.first, end: end}
-	if record, *draft = h.append(record), nil; 2*len(record) < cap(record) {
-		record, *draft = slices.Clone(record), record
-	}
+	record = d.finish(h.append(record))
 	into.Put(checkpointKey(number), record)
 	c.last, c.id, c.untrimmed = number, h.id, c.untrimmed+len(record)
 	c.lastBytes = len(record)

@@ -7,9 +7,8 @@ import (
 	"github.com/weir-stream/weir/internal/wire"
 )
 
-// appendNarrowed appends a delta of this chain's plan without the records of all parts but
-// one. An instance has no use for those of other operators, nor for
-// a sweep once it has been given a whole lap.
+// appendNarrowed appends a delta of this chain's plan without the records of all parts but one. An
+// instance has no use for those of other operators, nor for a sweep once it has been given a whole lap.
 func (c *chain) appendNarrowed(to, delta []byte, keep int, withSweep bool) ([]byte, error) {
 	body, _, err := openDelta(delta)
 	if err != nil {
